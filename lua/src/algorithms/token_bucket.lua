@@ -1,0 +1,81 @@
+-- TokenBucket. It stores the debt, not the tokens left, so a changed `burst` keeps what was spent.
+-- State: the times of the first charge, the latest change and the expiry; `burst` at that change;
+-- the debt in whole tokens and in 1/period parts of one; a running total of all charges.
+function define.tb()
+  local STATE, SIZE = '<BI6I6I6I5I5I5I6', 40
+  local TOTALS = 2 ^ 48
+  -- A huge debt with a slow refill must still give times that fit in six bytes.
+  local LONGEST = 36500 * DAY
+
+  -- The state as of now. Hybrid keeps its log behind it, in the same string.
+  local function read(plan, state)
+    local format, since, last, expired, size, debt, parts, total
+    if state and #state >= SIZE then
+      format, since, last, expired, size, debt, parts, total = decode(STATE, state)
+    end
+    if format ~= FORMAT or last > FUTURE then
+      since, expired, debt, parts, total = now, nil, plan.cold_debt, 0, 0
+      last = debt > 0 and cold_since > 0 and cold_since or now
+    elseif size > plan.burst and debt >= plan.burst then
+      -- The bucket has shrunk. It is empty now, and only a real overdraft is owed beyond that.
+      debt, parts = plan.burst + math.max(debt - size, 0), 0
+    end
+    if now <= last then return since, last, debt, parts, total, expired end
+
+    local refill, refill_parts = muldiv(now - last, plan.calls, plan.period)
+    debt, parts = debt - refill, parts - refill_parts
+    if parts < 0 then debt, parts = debt - 1, parts + plan.period end
+    if debt < 0 then debt, parts = 0, 0 end
+    return since, now, debt, parts, total, expired
+  end
+
+  local function time_to_refill(plan, tokens, parts)
+    local wait, remainder = muldiv(tokens, plan.period, plan.calls)
+    wait = wait - floor(-(remainder + parts) / plan.calls)
+    return wait < LONGEST and wait or LONGEST
+  end
+
+  local function charge(plan, state)
+    local since, time, debt, parts, total, expired = read(plan, state)
+    local burst, cost = plan.burst, plan.cost
+    local room = burst - debt - (parts > 0 and 1 or 0)
+    local refused = cost > room and not plan.forced
+    if refused or cost == 0 then
+      local ready = refused and time + time_to_refill(plan, debt + cost - burst, parts) or 0
+      return ready, room, time + time_to_refill(plan, debt, parts), time, total
+    end
+
+    debt, total = debt + cost, (total + cost) % TOTALS
+    if debt > MOST then debt = MOST end
+    local reset = time + time_to_refill(plan, debt, parts)
+    local expires = expired
+    if not expired or expired < reset then expires = reset + -reset % plan.period end
+    return 0, room, reset, time, total,
+      encode(STATE, FORMAT, since, time, expires, burst, debt, parts, total), expires, expired
+  end
+
+  -- Refill may have repaid the charge already, and giving it back again would erase someone else's.
+  -- Two amounts are surely still owed: the charge less all refill since, and any debt that later
+  -- charges do not explain. The larger of them is given back.
+  local function refund(plan, state)
+    local since, time, debt, parts, total, expires = read(plan, state)
+    if not expires or plan.stamp < since or plan.stamp > time then return end
+    local function lower_to(new_debt, new_parts)
+      if new_debt < debt or new_debt == debt and new_parts < parts then debt, parts = new_debt, new_parts end
+    end
+
+    local without, without_parts = debt - plan.refund, parts
+    local later = (total - plan.mark) % TOTALS
+    if without >= later then lower_to(without, without_parts) else lower_to(later, 0) end
+
+    local refill, refill_parts = muldiv(time - plan.stamp, plan.calls, plan.period)
+    refill_parts = refill_parts + without_parts
+    lower_to(without + refill + floor(refill_parts / plan.period), refill_parts % plan.period)
+
+    if debt < 0 then debt, parts = 0, 0 end
+    if later == 0 then total = (total - plan.refund) % TOTALS end
+    return encode(STATE, FORMAT, since, time, expires, plan.burst, debt, parts, total), expires
+  end
+
+  return { charge = charge, refund = refund, size = SIZE }
+end

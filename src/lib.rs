@@ -1,0 +1,1 @@
+//! Holds the tests that compile the snippets in the README and docs/.
