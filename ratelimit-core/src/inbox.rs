@@ -1,0 +1,89 @@
+//! The bounded queue from the app's threads to the engine's.
+
+use std::sync::Arc;
+use std::thread::{self, ThreadId};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, oneshot};
+
+use crate::job::{Answer, Answers, Checks, Job, Recipient, Route};
+
+/// The most jobs that wait here, and for each Redis node.
+pub(crate) const MAX_WAITING: usize = 65_536;
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    state: Mutex<State>,
+    bell: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    jobs: Vec<Job>,
+    /// The threads that will ring for the jobs they have added.
+    ringers: SmallVec<[ThreadId; 8]>,
+    is_closed: bool,
+}
+
+/// Rings when dropped, so also if the runtime that was to do it shuts down.
+struct Ring(Arc<Inbox>);
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        self.0.bell.notify_one();
+    }
+}
+
+impl Inbox {
+    /// Queues a job. If there is no room, it finishes at once, unsent.
+    ///
+    /// Waking a thread costs more than a check does. So the bell is rung by a task, which runs once
+    /// this thread's other ready requests have added their jobs: one wake-up a batch, and no timer.
+    pub(crate) fn push(self: &Arc<Self>, job: Job) {
+        thread_local!(static THREAD: ThreadId = thread::current().id());
+        let thread = THREAD.with(|id| *id);
+
+        let mut state = self.state.lock();
+        if state.is_closed || state.jobs.len() >= MAX_WAITING {
+            drop(state);
+            return job.finish();
+        }
+        state.jobs.push(job);
+        if state.ringers.contains(&thread) {
+            return;
+        }
+        state.ringers.push(thread);
+        drop(state);
+
+        let ring = Ring(Arc::clone(self));
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(async move { drop(ring) });
+        }
+    }
+
+    /// Queues a job, and waits for an answer to each of its checks.
+    pub(crate) async fn ask(self: &Arc<Self>, checks: Checks, route: Route) -> Answers {
+        let (count, (sender, receiver)) = (checks.len(), oneshot::channel());
+        self.push(Job { checks, route, recipient: Recipient::Task(sender) });
+        receiver.await.unwrap_or_else(|_| Answers::from_elem(Answer::Lost, count))
+    }
+
+    pub(crate) async fn rung(&self) {
+        self.bell.notified().await;
+    }
+
+    /// Swaps the waiting jobs into the empty `jobs`. False once no more will come.
+    pub(crate) fn take(&self, jobs: &mut Vec<Job>) -> bool {
+        let mut state = self.state.lock();
+        std::mem::swap(&mut state.jobs, jobs);
+        state.ringers.clear();
+        !state.is_closed
+    }
+
+    pub(crate) fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.bell.notify_one();
+    }
+}

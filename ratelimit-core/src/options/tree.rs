@@ -1,0 +1,88 @@
+//! Config before it has types. Files and the environment both become this, so `60` and `"60"` are
+//! one value, and one reader serves all.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, MapAccess, SeqAccess};
+
+use crate::spelling::fold;
+
+pub(super) enum Node {
+    Absent,
+    Text(String),
+    List(Vec<Node>),
+    /// In order and with repeats, so that a repeat can be reported.
+    Table(Vec<(String, Node)>),
+}
+
+/// The section's name, folded.
+pub(super) const SECTION: &str = "ratelimiter";
+
+/// The variables that start with `RATE_LIMITER__` or `RateLimiter__`.
+pub(super) fn environment() -> Node {
+    let mut table = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        if let [section, path @ ..] = &name.to_string_lossy().split("__").collect::<Vec<_>>()[..]
+            && fold(section) == SECTION
+        {
+            insert(&mut table, path, value.to_string_lossy().into_owned());
+        }
+    }
+    Node::Table(table)
+}
+
+fn insert(table: &mut Vec<(String, Node)>, path: &[&str], value: String) {
+    let [name, rest @ ..] = path else { return };
+    if rest.is_empty() {
+        return table.push(((*name).to_owned(), Node::Text(value)));
+    }
+    if let Some((_, Node::Table(inner))) = table.iter_mut().find(|(known, _)| fold(known) == fold(name)) {
+        return insert(inner, rest, value);
+    }
+    let mut inner = Vec::new();
+    insert(&mut inner, rest, value);
+    table.push(((*name).to_owned(), Node::Table(inner)));
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+struct Visitor;
+
+macro_rules! as_text {
+    ($($method:ident: $type:ty),+) => {$(
+        fn $method<E>(self, value: $type) -> Result<Node, E> {
+            Ok(Node::Text(value.to_string()))
+        }
+    )+};
+}
+
+impl<'de> de::Visitor<'de> for Visitor {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value, a list or a table")
+    }
+
+    as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128);
+    as_text!(visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Absent)
+    }
+
+    fn visit_none<E>(self) -> Result<Node, E> {
+        Ok(Node::Absent)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Table)
+    }
+}

@@ -1,0 +1,239 @@
+//! Sends one batch to one node, and sorts out what comes back.
+
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{Cmd, ErrorKind, Pipeline, RedisError, ServerErrorKind, Value};
+use tokio::time::{Instant, sleep_until};
+
+use super::Router;
+use super::fault::Fault;
+use super::node::Node;
+use crate::job::{Answer, Job};
+use crate::options::Topology;
+use crate::script::{Call, Header, Reply, Source};
+
+/// How long a job waits for the rest of its keys to cross to their new node.
+const MIGRATION_PAUSE: Duration = Duration::from_millis(2);
+
+static SCRIPT: LazyLock<redis::Script> = LazyLock::new(|| redis::Script::new(ratelimit_lua::SCRIPT));
+
+/// A job on its way to Redis.
+pub(super) struct Waiting {
+    pub(super) job: Job,
+    pub(super) deadline: Instant,
+    pub(super) manner: Manner,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Manner {
+    Batched,
+    /// In a run of its own, because its slot is moving and its keys may not be where others' are.
+    Alone,
+    /// Alone, and to the node that is taking its slot over.
+    Asking,
+}
+
+/// One run of the script.
+pub(super) struct Run {
+    command: Cmd,
+    is_asking: bool,
+}
+
+impl Run {
+    pub(super) fn new(call: &Call<'_>, is_asking: bool) -> Self {
+        let size = call.keys.iter().map(|key| key.len()).chain(call.args.iter().map(Vec::len)).sum::<usize>();
+        let mut command = Cmd::with_capacity(call.keys.len() + 5, size + 64);
+        command.arg("EVALSHA").arg(SCRIPT.get_hash()).arg(call.keys.len());
+        for word in call.keys.iter().map(|key| key.as_bytes()).chain(call.args.iter().map(Vec::as_slice)) {
+            command.arg(word);
+        }
+        Self { command, is_asking }
+    }
+
+    /// The same with the script's text. A keyed `EVAL` also loads it, where `SCRIPT` is forbidden.
+    fn with_source(&self) -> Cmd {
+        let mut command = redis::cmd("EVAL");
+        command.arg(ratelimit_lua::SCRIPT);
+        for word in self.command.args_iter().skip(2) {
+            if let redis::Arg::Simple(bytes) = word {
+                command.arg(bytes);
+            }
+        }
+        command
+    }
+}
+
+/// Runs them all in one pipeline. Only those that the server says it did not run are sent again.
+pub(super) async fn execute(connection: &mut MultiplexedConnection, runs: &[Run]) -> Result<Vec<Value>, Fault> {
+    let lacks_script = |value: &Value| matches!(value, Value::ServerError(error) if error.code() == "NOSCRIPT");
+    let mut replies = match runs {
+        [run] if !run.is_asking => vec![connection.send_packed_command(&run.command).await?],
+        _ => pipeline(connection, runs.iter().map(|run| (run, run.command.clone()))).await?,
+    };
+    while let Some(first) = replies.iter().position(lacks_script) {
+        let again = runs.iter().zip(&replies).enumerate().filter(|(_, (_, reply))| lacks_script(reply));
+        let commands =
+            again.map(|(at, (run, _))| (run, if at == first { run.with_source() } else { run.command.clone() }));
+        let new = pipeline(connection, commands).await?;
+        replies.iter_mut().filter(|reply| lacks_script(reply)).zip(new).for_each(|(reply, new)| *reply = new);
+    }
+    Ok(replies)
+}
+
+async fn pipeline(
+    connection: &mut MultiplexedConnection,
+    commands: impl Iterator<Item = (&Run, Cmd)>,
+) -> Result<Vec<Value>, Fault> {
+    let (mut pipeline, mut is_wanted) = (Pipeline::new(), Vec::new());
+    for (run, command) in commands {
+        if run.is_asking {
+            pipeline.cmd("ASKING");
+            is_wanted.push(false);
+        }
+        pipeline.add_command(command);
+        is_wanted.push(true);
+    }
+    let replies = connection.send_packed_commands(&pipeline, 0, pipeline.len()).await?;
+    Ok(replies.into_iter().zip(is_wanted).filter_map(|(reply, is_wanted)| is_wanted.then_some(reply)).collect())
+}
+
+/// A job's place in a run. It is empty once the job's deadline has passed.
+struct Seat {
+    waiting: Option<Waiting>,
+    checks: usize,
+}
+
+impl Router {
+    pub(super) fn header(&self) -> Header {
+        let now = self.context.clock.test_time();
+        Header {
+            now,
+            grace: now.map_or(0, |_| 3_600_000),
+            cold_since: self.context.cold_since.get(),
+            in_cluster: self.is_sharded.get(),
+        }
+    }
+
+    /// Splits a batch into runs: one, or on a sharded store one for each slot.
+    fn seat(&self, mut batch: Vec<Waiting>) -> (Vec<Run>, Vec<Vec<Seat>>) {
+        let is_sharded = self.is_sharded.get();
+        if is_sharded {
+            batch.sort_by_cached_key(|waiting| waiting.job.slot());
+        }
+        let share_a_run = |a: &Waiting, b: &Waiting| {
+            !is_sharded || a.manner.max(b.manner) == Manner::Batched && a.job.slot() == b.job.slot()
+        };
+        let (header, groups) = (self.header(), batch.chunk_by(share_a_run));
+        let (runs, lengths): (Vec<_>, Vec<_>) = groups
+            .map(|group| {
+                let call = Call::new(header, group.iter().map(|waiting| &waiting.job));
+                (Run::new(&call, group[0].manner == Manner::Asking), group.len())
+            })
+            .unzip();
+        let mut seats =
+            batch.into_iter().map(|waiting| Seat { checks: waiting.job.checks.len(), waiting: Some(waiting) });
+        (runs, lengths.into_iter().map(|length| seats.by_ref().take(length).collect()).collect())
+    }
+
+    pub(super) async fn send(self: Rc<Self>, node: Rc<Node>, batch: Vec<Waiting>) {
+        let (started, epoch, checks) = (Instant::now(), node.epoch(), batch.iter().map(|w| w.job.checks.len()).sum());
+        let (runs, mut seats) = self.seat(batch);
+        let unanswered = std::cell::Cell::new(Answer::Unsent);
+        let mut exchange = pin!(async {
+            let mut connection = node.connection().await?;
+            unanswered.set(Answer::Lost);
+            execute(&mut connection, &runs).await
+        });
+        let abandon = |seats: &mut [Vec<Seat>], is_over: &dyn Fn(&Waiting) -> bool| {
+            let over = seats.iter_mut().flatten().filter_map(|seat| seat.waiting.take_if(|waiting| is_over(waiting)));
+            self.context.fall_back(over.map(|waiting| waiting.job.with_answer(unanswered.get())));
+        };
+
+        // Each job leaves at its own deadline, so an old one does not take its neighbours with it.
+        let result = loop {
+            let deadlines = seats.iter().flatten().filter_map(|seat| Some(seat.waiting.as_ref()?.deadline));
+            let Some(deadline) = deadlines.min() else { break Err(Fault::timeout(self.timeout)) };
+            tokio::select! {
+                biased;
+                result = &mut exchange => break result,
+                () = sleep_until(deadline) => {
+                    let now = Instant::now();
+                    abandon(&mut seats, &|waiting| waiting.deadline <= now);
+                }
+            }
+        };
+        let result = result.and_then(|replies| {
+            let results = seats.iter_mut().zip(replies).map(|(seats, reply)| self.receive(&node, seats, reply));
+            results.fold(Ok(()), Result::and)
+        });
+        match result {
+            Ok(()) => node.succeeded(checks, started.elapsed()),
+            Err(fault) => {
+                node.failed(epoch, &fault);
+                abandon(&mut seats, &|_| true);
+            }
+        }
+        node.landed();
+        self.pump(&node);
+    }
+
+    /// Finishes or redirects the jobs of one run. On a fault they stay in their seats.
+    fn receive(self: &Rc<Self>, node: &Node, seats: &mut [Seat], reply: Value) -> Result<(), Fault> {
+        let bytes = match reply {
+            Value::BulkString(bytes) => bytes,
+            Value::ServerError(error) => return self.redirect(node, seats, error.into()),
+            _ => Vec::new(),
+        };
+        let mut reply = Reply::new(&bytes, seats.iter().map(|seat| seat.checks).sum(), Source::Primary)
+            .ok_or_else(|| Fault::Passing("the script's reply is malformed".into()))?;
+        Job::finish_all(seats.iter_mut().filter_map(|seat| {
+            let Some(Waiting { mut job, .. }) = seat.waiting.take() else {
+                reply.skip(seat.checks);
+                return None;
+            };
+            reply.answer(&mut job);
+            Some(job)
+        }));
+        Ok(())
+    }
+
+    /// Handles the errors by which a server declines to run a script at all.
+    fn redirect(self: &Rc<Self>, from: &Node, seats: &mut [Seat], error: RedisError) -> Result<(), Fault> {
+        use ServerErrorKind::{Ask, CrossSlot, Moved, TryAgain};
+
+        let ErrorKind::Server(kind @ (Ask | CrossSlot | Moved | TryAgain)) = error.kind() else {
+            return Err(error.into());
+        };
+        let target = super::cluster::redirection(&error, &from.address);
+        if let Some((address, _)) = target.as_ref().filter(|_| self.topology != Topology::Cluster) {
+            return Err(self.not_one_node(address));
+        }
+        if kind == CrossSlot && self.is_sharded.replace(true) && seats.len() == 1 {
+            // Its keys share a slot by our count, so sending it again would change nothing.
+            seats[0].waiting.as_ref().and_then(|waiting| waiting.job.slot()).map_or(Ok(()), |_| Err(error))?;
+        }
+        let target = target.map(|(address, slot)| self.node(&address).map(|node| (node, slot))).transpose()?;
+        let jobs = seats.iter_mut().filter_map(|seat| seat.waiting.take());
+        let in_manner = |manner| move |waiting| Waiting { manner, ..waiting };
+        match target {
+            Some((node, slot)) if kind == Moved => {
+                self.moved(slot, node);
+                self.route_all(jobs.map(in_manner(Manner::Batched)), None);
+            }
+            Some((node, _)) => self.route_all(jobs.map(in_manner(Manner::Asking)), Some(&node)),
+            None if kind == CrossSlot => self.route_all(jobs, None),
+            None => {
+                let (router, jobs): (_, Vec<_>) = (Rc::clone(self), jobs.map(in_manner(Manner::Alone)).collect());
+                tokio::task::spawn_local(async move {
+                    tokio::time::sleep(MIGRATION_PAUSE).await;
+                    router.route_all(jobs.into_iter(), None);
+                });
+            }
+        }
+        Ok(())
+    }
+}
