@@ -1,0 +1,76 @@
+//! Exact rate limits for actix-web, across all your servers, decided by Lua in Redis.
+//!
+//! ```no_run
+//! use actix_web::{App, HttpServer, Responder, get};
+//! use ratelimit_actix::{RateLimiter, RateLimiterOptions, rate_limit};
+//!
+//! #[get("/search")]
+//! #[rate_limit(algorithm = Hybrid, calls = 5, period = 10, scope = PerUser, claim = "sub")]
+//! async fn search() -> impl Responder {
+//!     "ok"
+//! }
+//!
+//! #[actix_web::main]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let limiter = RateLimiter::new(RateLimiterOptions::from_env()?).await?;
+//!     HttpServer::new(move || App::new().app_data(limiter.clone()).service(search))
+//!         .bind(("127.0.0.1", 8080))?
+//!         .run()
+//!         .await?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Start with [`rate_limit`], which lists every field, and [`RateLimiterOptions`]. To limit whole
+//! scopes, see [`RateLimiter::middleware`]; to limit inside a handler, [`RateLimiter::check`].
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `local` | yes | `memory://` and `on_error = "local"` |
+//! | `config` | yes | `RateLimiterOptions::load` and `RateLimiterBuilder::watch` |
+//! | `jwt` | | claims from bearer tokens |
+//! | `tls` | | `rediss://` |
+//! | `metrics` | | metrics, through the `metrics` crate |
+//! | `utoipa` | | `RateLimiter::openapi` |
+
+mod admin;
+mod builder;
+mod claims;
+mod client_ip;
+mod enforce;
+mod handler;
+mod hook;
+mod identity;
+#[cfg_attr(not(feature = "jwt"), path = "no_jwt.rs")]
+mod jwt;
+mod limit;
+mod limiter;
+mod middleware;
+#[cfg(feature = "utoipa")]
+mod openapi;
+mod permit;
+mod registry;
+mod response;
+#[cfg(feature = "config")]
+mod watch;
+
+#[doc(hidden)]
+#[path = "generated.rs"]
+pub mod __private;
+
+pub use admin::health;
+pub use builder::RateLimiterBuilder;
+pub use claims::Claims;
+pub use limit::Limit;
+pub use limiter::RateLimiter;
+pub use middleware::RateLimitMiddleware;
+#[cfg(feature = "utoipa")]
+pub use openapi::OpenApiLimits;
+pub use permit::Permit;
+pub use ratelimit_core::{
+    Algorithm, Caller, Error, Health, NodeHealth, NodeState, OnError, Origin, Period, Quota, RateLimiterOptions,
+    Reason, Refusal, RefusedCaller, Rule, RuleInfo, Scope, Sourced, Status, Statuses, TestClock, Usage, options,
+};
+#[doc = include_str!("attribute.md")]
+pub use ratelimit_macros::rate_limit;
+pub use response::CheckError;

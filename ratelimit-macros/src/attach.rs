@@ -1,0 +1,102 @@
+//! What `#[rate_limit]` itself does: it adds its fields to one hidden attribute at the end of the
+//! function's list. Other macros therefore see the original signature, and stacked rules merge.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::{Attribute, Error, Item, ItemFn, ItemMod, Meta, Result, parse_quote};
+
+use crate::parse::{self, Field, Value};
+use crate::{runtime, validate};
+
+/// All of one decision's keys must fit in one batch.
+const MAX_RULES: usize = 16;
+/// What a module's attribute turns `skip` into, to show that the `skip` did something.
+const SKIPPED: &str = "__skipped";
+const ROUTES: [&str; 12] =
+    ["get", "post", "put", "delete", "head", "connect", "options", "trace", "patch", "query", "route", "routes"];
+
+pub(crate) fn attach(tokens: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    if tokens.to_string() == SKIPPED {
+        return Ok(item);
+    }
+    let fields = parse::fields(tokens.clone())?;
+    validate::fields(&fields)?;
+    if let Some(skip) = fields.iter().find(|field| field.key == "skip") {
+        let message = "`skip` exempts a route from its module's #[rate_limit], and there is none here; remove it";
+        return Err(Error::new(skip.key.span(), message));
+    }
+    match syn::parse2(item)? {
+        Item::Fn(mut function) => add_to_function(&tokens, &mut function).map(|()| function.into_token_stream()),
+        Item::Mod(mut module) => {
+            if module.content.is_none() {
+                let message = "an attribute cannot see into another file; write `mod name { … }`, limit each handler, \
+                               or wrap their scope in `limiter.middleware(name)`";
+                return Err(Error::new(module.ident.span(), message));
+            }
+            if add_to_module(&tokens, &mut module) == 0 {
+                let message = "this module has no routes to limit; give each handler its own #[rate_limit]";
+                return Err(Error::new(module.ident.span(), message));
+            }
+            Ok(module.into_token_stream())
+        }
+        _ => Err(Error::new(Span::call_site(), "#[rate_limit] goes on an `async fn` handler, or on an inline `mod`")),
+    }
+}
+
+fn is_named(attribute: &Attribute, name: &str) -> bool {
+    attribute.path().segments.last().is_some_and(|last| last.ident == name)
+}
+
+fn add_to_function(fields: &TokenStream, function: &mut ItemFn) -> Result<()> {
+    validate::handler(&function.sig)?;
+    let earlier = function.attrs.extract_if(.., |attribute| is_named(attribute, "__rate_limited")).last();
+    let earlier = match earlier.map(|attribute| attribute.meta) {
+        Some(Meta::List(list)) => list.tokens,
+        _ => TokenStream::new(),
+    };
+    if earlier.clone().into_iter().count() == MAX_RULES {
+        return Err(Error::new(Span::call_site(), format!("a handler can have at most {MAX_RULES} limits")));
+    }
+    let runtime = runtime();
+    function.attrs.push(parse_quote!(#[#runtime::__private::__rate_limited(#earlier (#fields))]));
+    Ok(())
+}
+
+/// Returns the number of routes, exempt ones too.
+fn add_to_module(fields: &TokenStream, module: &mut ItemMod) -> usize {
+    let is_route = |attribute: &Attribute| ROUTES.iter().chain(&["rate_limit"]).any(|name| is_named(attribute, name));
+    let runtime = runtime();
+    let mut routes = 0;
+    for item in module.content.iter_mut().flat_map(|(_, items)| items) {
+        match item {
+            Item::Fn(function) if function.attrs.iter().any(is_route) => {
+                if !take_skip(&mut function.attrs) {
+                    // Last, so that the function's own rules keep their positions, and so their names.
+                    function.attrs.push(parse_quote!(#[#runtime::rate_limit(#fields)]));
+                }
+                routes += 1;
+            }
+            Item::Mod(inner) => routes += if take_skip(&mut inner.attrs) { 1 } else { add_to_module(fields, inner) },
+            _ => {}
+        }
+    }
+    routes
+}
+
+/// The attribute stays, for a module further in to see, and so that its import stays used.
+fn take_skip(attributes: &mut [Attribute]) -> bool {
+    let is_skip =
+        |fields: Vec<Field>| matches!(&fields[..], [Field { key, value: Value::Flag(true), .. }] if key == "skip");
+    attributes.iter_mut().filter(|attribute| is_named(attribute, "rate_limit")).any(|attribute| {
+        match &mut attribute.meta {
+            Meta::List(list)
+                if list.tokens.to_string() == SKIPPED || parse::fields(list.tokens.clone()).is_ok_and(is_skip) =>
+            {
+                let skipped = syn::Ident::new(SKIPPED, Span::call_site());
+                list.tokens = quote!(#skipped);
+                true
+            }
+            _ => false,
+        }
+    })
+}
