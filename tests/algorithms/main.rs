@@ -1,0 +1,39 @@
+//! The script, through ratelimit-core alone, on Redis and on `memory://`.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod cases;
+mod keys;
+mod long_logs;
+mod model;
+mod properties;
+mod stored;
+mod warm_up;
+
+use std::time::{Duration, SystemTime};
+
+use ratelimit_core::{CheckError, Limit, Permit, RateLimiter, RateLimiterOptions, Refusal, TestClock};
+
+fn time(epoch_millis: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(epoch_millis)
+}
+
+/// 2028-01-01, a leap year's first midnight.
+const START: u64 = 1_830_297_600_000;
+
+async fn limiter(
+    options: RateLimiterOptions,
+    clock: &TestClock,
+    limits: impl IntoIterator<Item = Limit>,
+) -> RateLimiter {
+    let builder = RateLimiter::builder(options).clock(clock.clone());
+    limits.into_iter().fold(builder, |builder, limit| builder.limit(limit)).build().await.unwrap()
+}
+
+fn decision(result: Result<Permit, CheckError>) -> Result<Permit, Refusal> {
+    result.map_err(|error| match error {
+        CheckError::Refused(refusal) => refusal,
+        other => panic!("{other}"),
+    })
+}
