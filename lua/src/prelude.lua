@@ -21,6 +21,16 @@ local CHARGE, DOOMED, PEEK, SETTLE, RESET, MARK, PROBE = 1, 2, 3, 4, 5, 6, 7
 -- A test clock sends `now`, and a `grace` so that real time does not expire its keys.
 -- `cold_since` is when the warm-up began, or 0 while that is not known.
 local now, grace, cold_since, in_cluster, plans_start = decode('<dddB', ARGV[1])
+
+-- When an ACL forbids a command, not every server says which. A probe does.
+if string.byte(ARGV[1], plans_start) == PROBE then
+  call = function(command, ...)
+    local reply = redis.pcall(command, ...)
+    if type(reply) == 'table' and reply.err then error(command .. ': ' .. reply.err, 0) end
+    return reply
+  end
+end
+
 if now == 0 then
   local time = call('TIME')
   now = time[1] * 1000 + floor(time[2] / 1000)

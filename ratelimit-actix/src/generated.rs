@@ -8,10 +8,11 @@ pub use inventory::submit;
 pub use ratelimit_macros::__rate_limited;
 
 pub use crate::handler::handle;
+use crate::hook::{Hook, Hooks, Running};
 #[cfg(feature = "utoipa")]
 pub use crate::openapi::{Operation, Undocumented, operation};
 pub use crate::registry::Site;
-use crate::{Limit, Period, Quota, Rule, Statuses};
+use crate::{Limit, Period, Rule, Statuses};
 
 /// Without utoipa there is nothing to know about an operation.
 #[cfg(not(feature = "utoipa"))]
@@ -37,24 +38,32 @@ pub struct Declaration {
     message = "this hook must be an `async fn(&HttpRequest) -> actix_web::Result<{T}>`",
     label = "its signature is different"
 )]
-pub trait IsHook<T>: Send + Sync + Copy + 'static {
-    fn run(self, request: &HttpRequest) -> impl Future<Output = actix_web::Result<T>>;
+pub trait IsHook<'a, T>: Send + Sync + 'static {
+    fn run(&self, request: &'a HttpRequest) -> Running<'a, T>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, F: AsyncFn(&HttpRequest) -> actix_web::Result<T> + Send + Sync + Copy + 'static> IsHook<T> for F {
-    async fn run(self, request: &HttpRequest) -> actix_web::Result<T> {
-        self(request).await
+impl<'a, T, F, Answer> IsHook<'a, T> for F
+where
+    F: Fn(&'a HttpRequest) -> Answer + Send + Sync + 'static,
+    Answer: Future<Output = actix_web::Result<T>> + 'a,
+{
+    fn run(&self, request: &'a HttpRequest) -> Running<'a, T> {
+        Box::pin(self(request))
     }
 }
 
-macro_rules! hooks {
-    ($($field:ident: $type:ty),+) => {$(
-        pub fn $field<F: IsHook<$type>>(mut self, hook: F) -> Self {
-            self.limit.hooks.$field = Some(crate::hook::Hook::of::<F>(move |request| Box::pin(hook.run(request))));
-            self
-        }
-    )+};
+/// What each hook gives, by its field's name, so that an error can spell out the type.
+#[expect(non_camel_case_types)]
+pub mod gives {
+    pub type key_with = Option<String>;
+    pub type quota_with = Option<crate::Quota>;
+    pub type cost_with = u64;
+    pub type skip_if = bool;
+}
+
+pub fn hook<T, F: for<'a> IsHook<'a, T>>(hook: F) -> Hook<T> {
+    Hook::of::<F>(move |request| hook.run(request))
 }
 
 impl Declaration {
@@ -68,7 +77,10 @@ impl Declaration {
         Self { limit: self.limit.claim(claim), ..self }
     }
 
-    hooks!(key_with: Option<String>, cost_with: u64, quota_with: Option<Quota>, skip_if: bool);
+    pub fn hooks(mut self, set: fn(&mut Hooks)) -> Self {
+        set(&mut self.limit.hooks);
+        self
+    }
 }
 
 #[diagnostic::on_unimplemented(message = "expected an integer constant", label = "this is a `{Self}`")]

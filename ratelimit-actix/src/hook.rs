@@ -8,10 +8,10 @@ use actix_web::{HttpRequest, Result};
 
 use crate::Quota;
 
-type Running<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
+pub(crate) type Running<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
 type Function<T> = dyn for<'a> Fn(&'a HttpRequest) -> Running<'a, T> + Send + Sync;
 
-pub(crate) struct Hook<T> {
+pub struct Hook<T> {
     function: Arc<Function<T>>,
     /// Each function has a type of its own, so this tells whether two declarations name the same one.
     pub(crate) identity: TypeId,
@@ -47,9 +47,9 @@ impl<T> Clone for Hook<T> {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Hooks {
-    pub(crate) key_with: Option<Hook<Option<String>>>,
-    pub(crate) quota_with: Option<Hook<Option<Quota>>>,
-    pub(crate) cost_with: Option<Hook<u64>>,
-    pub(crate) skip_if: Option<Hook<bool>>,
+pub struct Hooks {
+    pub key_with: Option<Hook<Option<String>>>,
+    pub quota_with: Option<Hook<Option<Quota>>>,
+    pub cost_with: Option<Hook<u64>>,
+    pub skip_if: Option<Hook<bool>>,
 }

@@ -1,7 +1,5 @@
 //! Adds the limits to an OpenAPI document.
 
-use std::collections::HashMap;
-
 use utoipa::openapi::path::{self, HttpMethod, PathItem};
 use utoipa::openapi::schema::{Object, ObjectBuilder, Type};
 use utoipa::openapi::{Content, Header, OpenApi, RefOr, Response};
@@ -91,32 +89,43 @@ impl OpenApiLimits {
 impl utoipa::Modify for OpenApiLimits {
     fn modify(&self, document: &mut OpenApi) {
         let settings = self.limiter.0.core.settings();
-        let mut handlers = HashMap::<_, Vec<_>>::new();
-        for site in Site::all() {
-            let operation = (site.operation)();
-            handlers.entry(operation.2.operation_id.clone()).or_default().push((site, operation));
-        }
+        let mut entries = Vec::new();
         for (path, item) in &mut document.paths.paths {
             let is_under =
                 |prefix: &str| path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-            for (method, operation) in operations(item) {
-                let wrapped = self.wrapped.iter().filter(|(prefix, _)| is_under(prefix));
-                let mut names: Vec<_> = wrapped.map(|(_, rule)| rule.clone()).collect();
-                let mut candidates = handlers.get(&operation.operation_id).into_iter().flatten();
-                if let Some((site, _)) = candidates.find(|(_, known)| is_same(known, path, &method, operation)) {
-                    let own: Vec<_> = site.named_limits().into_iter().map(|limit| limit.core.name).collect();
-                    names.retain(|name| !own.contains(name));
-                    names.extend(own);
-                }
-                let rules = names.iter().filter_map(|name| Some(&settings.policy(settings.id(name).ok()?).info));
-                let rules: Vec<_> =
-                    rules.filter(|rule| settings.options.enabled && !rule.shadow.value).map(in_words).collect();
-                if !rules.is_empty() {
-                    annotate(operation, &rules.join("; "), settings.options.headers);
-                }
+            let wrapped = self.wrapped.iter().filter(|(prefix, _)| is_under(prefix)).map(|(_, rule)| rule.clone());
+            let rules: Vec<_> = wrapped.collect();
+            entries.extend(operations(item).map(|(method, operation)| Entry {
+                path,
+                method,
+                operation,
+                rules: rules.clone(),
+            }));
+        }
+        for site in Site::all() {
+            for entry in entries_of(site, &mut entries) {
+                let own: Vec<_> = site.named_limits().into_iter().map(|limit| limit.core.name).collect();
+                entry.rules.retain(|name| !own.contains(name));
+                entry.rules.extend(own);
+            }
+        }
+        for Entry { operation, rules, .. } in entries {
+            let rules = rules.iter().filter_map(|name| Some(&settings.policy(settings.id(name).ok()?).info));
+            let words: Vec<_> =
+                rules.filter(|rule| settings.options.enabled && !rule.shadow.value).map(in_words).collect();
+            if !words.is_empty() {
+                annotate(operation, &words.join("; "), settings.options.headers);
             }
         }
     }
+}
+
+/// An operation of the document, and the names of the rules that limit it.
+struct Entry<'a> {
+    path: &'a str,
+    method: HttpMethod,
+    operation: &'a mut path::Operation,
+    rules: Vec<String>,
 }
 
 fn operations(item: &mut PathItem) -> impl Iterator<Item = (HttpMethod, &mut path::Operation)> {
@@ -127,9 +136,27 @@ fn operations(item: &mut PathItem) -> impl Iterator<Item = (HttpMethod, &mut pat
     methods.into_iter().zip(operations).filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }
 
-/// An id is unique in a valid document, but an app may have several documents. Nesting prefixes a path.
-fn is_same((own_path, methods, own): &Operation, path: &str, method: &HttpMethod, other: &path::Operation) -> bool {
-    methods.contains(method) && path.ends_with(own_path.as_str()) && own.summary == other.summary
+/// The operations that a handler stands behind. Nesting puts a prefix on their paths.
+fn entries_of<'a, 'b>(site: &Site, entries: &'a mut [Entry<'b>]) -> Vec<&'a mut Entry<'b>> {
+    let (path, methods, own) = (site.operation)();
+    let is_alike = |Entry { operation, method, path: full, .. }: &Entry<'_>| {
+        methods.contains(method)
+            && own.operation_id == operation.operation_id
+            && own.summary == operation.summary
+            && full.ends_with(&path)
+    };
+    let mut alike: Vec<_> = entries.iter_mut().filter(|entry| is_alike(entry)).collect();
+
+    // Two modules may each nest a `list`. utoipa tags an operation with its module, and paths follow suit.
+    let module = site.path.rsplit("::").nth(1);
+    let names_module = |entry: &Entry<'_>| {
+        let tags = entry.operation.tags.iter().flatten().filter_map(|tag| tag.rsplit("::").next());
+        tags.chain(entry.path.split('/')).any(|word| Some(word) == module)
+    };
+    if alike.iter().any(|entry| names_module(entry)) {
+        alike.retain(|entry| names_module(entry));
+    }
+    alike
 }
 
 fn in_words(rule: &RuleInfo) -> String {

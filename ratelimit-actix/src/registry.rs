@@ -1,8 +1,9 @@
 //! Connects each attribute and each middleware to the rules of one limiter.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use ratelimit_core::adapter::{RuleId, Settings};
 
 use crate::__private::{Declaration, Operation};
@@ -117,7 +118,7 @@ impl Registry {
             core.declare(limit.to_core()?)?;
             Ok(with_shared(limit, &self.named(&limit.core.name, &core.settings())?))
         };
-        let mut late = self.late.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut late = self.late.lock();
         late.entry(site.address()).or_insert_with(|| site.named_limits().iter().map(declare).collect()).clone()
     }
 }

@@ -1,5 +1,6 @@
 //! Everything that the limiter says to a client.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -7,6 +8,7 @@ use actix_web::body::BoxBody;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use ratelimit_core::adapter::Throttle;
 
@@ -117,16 +119,17 @@ fn problem(refusal: &Refusal, request: Option<&HttpRequest>, messages: &Messages
     response
 }
 
+/// Throttled for each kind of problem, so that a flood of one does not hide another.
 pub(crate) fn log_mistake(problem: &dyn fmt::Display) {
-    // By the problem's text, so that a flood of one does not hide another.
-    static LOGS: [Throttle; 61] = [const { Throttle::new() }; 61];
-    let problem = problem.to_string();
-    let kind = problem
-        .bytes()
-        .filter(u8::is_ascii_alphabetic)
-        .fold(0, |kind, byte| (kind * 31 + usize::from(byte)) % LOGS.len());
-    if let Some(unlogged) = LOGS[kind].pass() {
-        tracing::error!(target: "ratelimit", unlogged, "{}", problem.replace(char::is_control, " "));
+    const MAX_KINDS: usize = 64;
+    static LOGS: Mutex<BTreeMap<String, Throttle>> = Mutex::new(BTreeMap::new());
+
+    let problem = problem.to_string().replace(char::is_control, " ");
+    let kind: String = problem.chars().filter(|c| !c.is_ascii_digit()).take(256).collect();
+    let mut logs = LOGS.lock();
+    let kind = if logs.len() < MAX_KINDS || logs.contains_key(&kind) { kind } else { String::new() };
+    if let Some(unlogged) = logs.entry(kind).or_default().pass() {
+        tracing::error!(target: "ratelimit", unlogged, "{problem}");
     }
 }
 

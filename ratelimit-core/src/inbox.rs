@@ -87,3 +87,18 @@ impl Inbox {
         self.bell.notify_one();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Check;
+    use crate::key::Key;
+    use crate::script::Plan;
+
+    #[tokio::test]
+    async fn a_full_queue_answers_at_once() {
+        let (inbox, check) = (Arc::new(Inbox::default()), Check::new(Key::own("rl", "a", "b"), Plan::BLANK));
+        (0..MAX_WAITING).for_each(|_| inbox.push(Job::single(check.clone(), Route::Primary, Recipient::Nobody)));
+        assert!(matches!(inbox.ask(Checks::from_buf([check]), Route::Primary).await[..], [Answer::Unsent]));
+    }
+}

@@ -1,12 +1,12 @@
 //! What `#[rate_limit]` itself does: it adds its fields to one hidden attribute at the end of the
 //! function's list. Other macros therefore see the original signature, and stacked rules merge.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote};
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote};
 use syn::{Attribute, Error, Item, ItemFn, ItemMod, Meta, Result, parse_quote};
 
 use crate::parse::{self, Field, Value};
-use crate::{runtime, validate};
+use crate::{expand, runtime, validate};
 
 /// All of one decision's keys must fit in one batch.
 const MAX_RULES: usize = 16;
@@ -19,6 +19,11 @@ pub(crate) fn attach(tokens: TokenStream, item: TokenStream) -> Result<TokenStre
     if tokens.to_string() == SKIPPED {
         return Ok(item);
     }
+    if let [TokenTree::Group(call)] = &Vec::from_iter(tokens.clone())[..]
+        && call.delimiter() == Delimiter::Brace
+    {
+        return add_to_function(tokens, syn::parse2(item)?);
+    }
     let fields = parse::fields(tokens.clone())?;
     validate::fields(&fields)?;
     if let Some(skip) = fields.iter().find(|field| field.key == "skip") {
@@ -26,19 +31,8 @@ pub(crate) fn attach(tokens: TokenStream, item: TokenStream) -> Result<TokenStre
         return Err(Error::new(skip.key.span(), message));
     }
     match syn::parse2(item)? {
-        Item::Fn(mut function) => add_to_function(&tokens, &mut function).map(|()| function.into_token_stream()),
-        Item::Mod(mut module) => {
-            if module.content.is_none() {
-                let message = "an attribute cannot see into another file; write `mod name { … }`, limit each handler, \
-                               or wrap their scope in `limiter.middleware(name)`";
-                return Err(Error::new(module.ident.span(), message));
-            }
-            if add_to_module(&tokens, &mut module) == 0 {
-                let message = "this module has no routes to limit; give each handler its own #[rate_limit]";
-                return Err(Error::new(module.ident.span(), message));
-            }
-            Ok(module.into_token_stream())
-        }
+        Item::Fn(function) => add_to_function(quote!((#tokens)), function),
+        Item::Mod(module) => add_to_module(&fields, module),
         _ => Err(Error::new(Span::call_site(), "#[rate_limit] goes on an `async fn` handler, or on an inline `mod`")),
     }
 }
@@ -47,7 +41,8 @@ fn is_named(attribute: &Attribute, name: &str) -> bool {
     attribute.path().segments.last().is_some_and(|last| last.ident == name)
 }
 
-fn add_to_function(fields: &TokenStream, function: &mut ItemFn) -> Result<()> {
+/// `rule` is one token: fields in parentheses, or a block that calls a module's rule.
+fn add_to_function(rule: TokenStream, mut function: ItemFn) -> Result<TokenStream> {
     validate::handler(&function.sig)?;
     let earlier = function.attrs.extract_if(.., |attribute| is_named(attribute, "__rate_limited")).last();
     let earlier = match earlier.map(|attribute| attribute.meta) {
@@ -58,25 +53,52 @@ fn add_to_function(fields: &TokenStream, function: &mut ItemFn) -> Result<()> {
         return Err(Error::new(Span::call_site(), format!("a handler can have at most {MAX_RULES} limits")));
     }
     let runtime = runtime();
-    function.attrs.push(parse_quote!(#[#runtime::__private::__rate_limited(#earlier (#fields))]));
-    Ok(())
+    function.attrs.push(parse_quote!(#[#runtime::__private::__rate_limited(#earlier #rule)]));
+    Ok(function.into_token_stream())
 }
 
-/// Returns the number of routes, exempt ones too.
-fn add_to_module(fields: &TokenStream, module: &mut ItemMod) -> usize {
+/// The rule is built once, in a function of the module, so a mistake in it is one error and not one
+/// for each route, and its constants and hooks may be on either side of the module's brace.
+fn add_to_module(fields: &[Field], mut module: ItemMod) -> Result<TokenStream> {
+    let Some((_, items)) = &mut module.content else {
+        let message = "an attribute cannot see into another file; write `mod name { … }`, limit each handler, \
+                       or wrap their scope in `limiter.middleware(name)`";
+        return Err(Error::new(module.ident.span(), message));
+    };
+    let (runtime, name) = (runtime(), format_ident!("__rate_limit_{}", items.len()));
+    if add_to_routes(&quote!(#name), items) == 0 {
+        let message = "this module has no routes to limit; give each handler its own #[rate_limit]";
+        return Err(Error::new(module.ident.span(), message));
+    }
+    let limit = expand::limit(&runtime, fields);
+    items.push(Item::Verbatim(quote! {
+        #[allow(dead_code)]
+        fn #name() -> #runtime::__private::Declaration {
+            #[allow(unused_imports, clippy::wildcard_imports)]
+            use super::*;
+            #limit
+        }
+    }));
+    Ok(module.into_token_stream())
+}
+
+/// `rule` is the path from these items to that function. Returns the number of routes, exempt ones too.
+fn add_to_routes(rule: &TokenStream, items: &mut [Item]) -> usize {
     let is_route = |attribute: &Attribute| ROUTES.iter().chain(&["rate_limit"]).any(|name| is_named(attribute, name));
     let runtime = runtime();
     let mut routes = 0;
-    for item in module.content.iter_mut().flat_map(|(_, items)| items) {
+    for item in items {
         match item {
             Item::Fn(function) if function.attrs.iter().any(is_route) => {
                 if !take_skip(&mut function.attrs) {
                     // Last, so that the function's own rules keep their positions, and so their names.
-                    function.attrs.push(parse_quote!(#[#runtime::rate_limit(#fields)]));
+                    function.attrs.push(parse_quote!(#[#runtime::rate_limit({ self::#rule() })]));
                 }
                 routes += 1;
             }
-            Item::Mod(inner) => routes += if take_skip(&mut inner.attrs) { 1 } else { add_to_module(fields, inner) },
+            Item::Mod(ItemMod { attrs, content: Some((_, items)), .. }) => {
+                routes += if take_skip(attrs) { 1 } else { add_to_routes(&quote!(super::#rule), items) };
+            }
             _ => {}
         }
     }

@@ -1,6 +1,6 @@
 //! Nests the handler in one that checks first. All logic stays in `ratelimit-actix`.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{Expr, GenericParam, Ident, ItemFn, Result, Visibility};
@@ -10,9 +10,14 @@ use crate::parse::{self, Field, Value};
 pub(crate) fn expand(rules: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let runtime = crate::runtime();
     let mut inner: ItemFn = syn::parse2(item)?;
-    let groups =
-        rules.into_iter().filter_map(|rule| if let TokenTree::Group(rule) = rule { Some(rule.stream()) } else { None });
-    let limits = groups.map(|fields| Ok(limit(&runtime, &parse::fields(fields)?))).collect::<Result<Vec<_>>>()?;
+    let limits = rules.into_iter().map(|rule| match rule {
+        TokenTree::Group(rule) if rule.delimiter() == Delimiter::Parenthesis => {
+            Ok(limit(&runtime, &parse::fields(rule.stream())?))
+        }
+        // A block that calls a module's rule.
+        other => Ok(other.into()),
+    });
+    let limits = limits.collect::<Result<Vec<TokenStream>>>()?;
 
     let is_outer = |attribute: &mut syn::Attribute| matches!(attribute.style, syn::AttrStyle::Outer);
     let attributes: Vec<_> = inner.attrs.extract_if(.., is_outer).collect();
@@ -54,7 +59,7 @@ pub(crate) fn expand(rules: TokenStream, item: TokenStream) -> Result<TokenStrea
 }
 
 /// An expression for one attribute's `Limit`. Its `Rule` is a constant, so a bad value cannot compile.
-fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
+pub(crate) fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
     let (mut setters, mut checks, mut extras) = (Vec::new(), Vec::new(), Vec::new());
     let mut name = quote!(::core::option::Option::None);
     for field in fields {
@@ -72,7 +77,10 @@ fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
                 continue;
             }
             Value::Hook(hook) => {
-                extras.push(quote!(.#key(#hook)));
+                let hook = quote_spanned!(span=> #private::hook::<#private::gives::#key, _>(#hook));
+                extras.push(
+                    quote!(.hooks(|__rate_limit_hooks| __rate_limit_hooks.#key = ::core::option::Option::Some(#hook))),
+                );
                 continue;
             }
             Value::Variant(owner, variant) => {
@@ -94,10 +102,15 @@ fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
         };
         let text = key.to_string();
         setters.push(quote!(.#key(#value)));
-        checks.push(quote_spanned!(span=> .verify(#text)));
+        checks.push((span, text));
     }
+    // A failing call is reported at its own span, which is the value of the field that it checks.
+    let rule = checks.into_iter().fold(quote!(#runtime::Rule::new() #(#setters)*), |rule, (span, field)| {
+        let verify = respan(quote!(#runtime::Rule::verify), span);
+        quote_spanned!(span=> #verify(#rule, #field))
+    });
     quote!({
-        const __RATE_LIMIT_RULE: #runtime::Rule = #runtime::Rule::new() #(#setters)* #(#checks)*;
+        const __RATE_LIMIT_RULE: #runtime::Rule = #rule;
         #runtime::__private::Declaration::new(#name, __RATE_LIMIT_RULE) #(#extras)*
     })
 }

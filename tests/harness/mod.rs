@@ -6,6 +6,7 @@
 pub mod example;
 pub mod logs;
 pub mod process;
+pub mod proxy;
 pub mod redis;
 
 use std::sync::atomic::{AtomicUsize, Ordering};

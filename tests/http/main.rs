@@ -1,1 +1,16 @@
-fn main() {}
+//! The attribute, the middleware and the operator's tools, as an actix-web app meets them.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod app;
+mod attribute;
+mod callers;
+mod exactness;
+mod examples;
+mod openapi;
+mod operating;
+mod options;
+mod policies;
+mod responses;
+mod tokens;

@@ -55,7 +55,7 @@ impl Run {
     }
 
     /// The same with the script's text. A keyed `EVAL` also loads it, where `SCRIPT` is forbidden.
-    fn with_source(&self) -> Cmd {
+    pub(super) fn with_source(&self) -> Self {
         let mut command = redis::cmd("EVAL");
         command.arg(ratelimit_lua::SCRIPT);
         for word in self.command.args_iter().skip(2) {
@@ -63,7 +63,7 @@ impl Run {
                 command.arg(bytes);
             }
         }
-        command
+        Self { command, ..*self }
     }
 }
 
@@ -76,8 +76,8 @@ pub(super) async fn execute(connection: &mut MultiplexedConnection, runs: &[Run]
     };
     while let Some(first) = replies.iter().position(lacks_script) {
         let again = runs.iter().zip(&replies).enumerate().filter(|(_, (_, reply))| lacks_script(reply));
-        let commands =
-            again.map(|(at, (run, _))| (run, if at == first { run.with_source() } else { run.command.clone() }));
+        let commands = again
+            .map(|(at, (run, _))| (run, if at == first { run.with_source().command } else { run.command.clone() }));
         let new = pipeline(connection, commands).await?;
         replies.iter_mut().filter(|reply| lacks_script(reply)).zip(new).for_each(|(reply, new)| *reply = new);
     }

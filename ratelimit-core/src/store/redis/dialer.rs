@@ -1,5 +1,7 @@
 //! Turns an address into a pool, with the credentials and certificates of the options.
 
+use std::time::Duration;
+
 use deadpool_redis::{Manager, Pool};
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
@@ -39,6 +41,19 @@ impl Dialer {
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let manager = Manager::new_with_config(self.info(address)?, config)?;
         Pool::builder(manager).max_size(1).build().map_err(|error| Fault::Lasting(error.to_string()))
+    }
+
+    /// Under TLS 1.3 a server rejects our certificate, or the lack of one, after the handshake seems
+    /// done, and the async client reports only a broken pipe. A connection that just listens hears why.
+    pub(super) async fn rejection(&self, address: &Address, patience: Duration) -> Option<Fault> {
+        let info = self.info(address).ok().filter(|info| matches!(info.addr(), ConnectionAddr::TcpTls { .. }))?;
+        let listen = tokio::task::spawn_blocking(move || {
+            let mut connection = redis::Client::open(info)?.get_connection_with_timeout(patience)?;
+            connection.set_read_timeout(Some(patience))?;
+            connection.recv_response()
+        });
+        let fault = tokio::time::timeout(patience, listen).await.ok()?.ok()?.err()?.into();
+        matches!(fault, Fault::Lasting(_)).then_some(fault)
     }
 
     fn info(&self, address: &Address) -> Result<ConnectionInfo, Fault> {

@@ -30,11 +30,10 @@ impl Router {
         for node in self.nodes.borrow().values() {
             let (router, node) = (Rc::clone(self), Rc::clone(node));
             probes.spawn_local(async move {
-                match router.probe(&node).await {
-                    Err(fault @ Fault::Passing(_)) => node.went_down(&fault),
-                    result => return result,
-                }
-                Ok(())
+                let result = router.probe(&node).await;
+                let Err(fault @ Fault::Passing(_)) = result else { return result };
+                let rejection = router.dialer.rejection(&node.address, router.patience()).await;
+                rejection.map_or(Ok(()), Err).inspect(|()| node.went_down(&fault))
             });
         }
         probes.join_all().await.into_iter().collect()
@@ -64,15 +63,19 @@ impl Router {
 
     /// A `PING` would not do: a replica answers it, and so does a server that is out of memory.
     async fn probe(&self, node: &Rc<Node>) -> Result<(), Fault> {
-        let runs: Vec<_> = (self.probe_keys(node).into_iter())
+        let mut runs: Vec<_> = (self.probe_keys(node).into_iter())
             .map(|key| {
                 let check = Check::new(key, Plan { op: Op::Probe, ..Plan::BLANK });
                 let job = Job::single(check, Route::Primary, Recipient::Nobody);
                 Run::new(&Call::new(self.header(), [&job].into_iter()), false)
             })
             .collect();
+        // Also when the script is cached already, since the right to load it will be needed one day.
+        runs.splice(..0, runs.first().map(Run::with_source));
         Fault::within(self.patience(), async {
             let mut connection = node.connection().await?;
+            // A server that turns us away says why only if little was sent.
+            ping(&mut connection).await?;
             for reply in execute(&mut connection, &runs).await? {
                 let Value::ServerError(error) = reply else { continue };
                 let error = RedisError::from(error);
@@ -83,8 +86,7 @@ impl Router {
                 }
             }
             let started = Instant::now();
-            // The pool sends these to check a connection, and would reconnect each time they failed.
-            redis::pipe().cmd("UNWATCH").cmd("PING").exec_async(&mut connection).await?;
+            ping(&mut connection).await?;
             let latency = started.elapsed();
             if latency > self.timeout {
                 return Err(Fault::timeout(self.timeout));
@@ -106,6 +108,11 @@ impl Router {
         let owns_any = routes.iter().flatten().any(|owner| Rc::ptr_eq(owner, node));
         keys.filter(|key| !owns_any || is_served(key)).take(1).collect()
     }
+}
+
+/// The pool sends these two to check a connection, and would reconnect each time they were forbidden.
+async fn ping(connection: &mut MultiplexedConnection) -> Result<(), Fault> {
+    Ok(redis::pipe().cmd("UNWATCH").cmd("PING").exec_async(connection).await?)
 }
 
 /// Managed services and narrow ACLs may hide `INFO`, and then there is nothing to report.

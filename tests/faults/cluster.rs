@@ -1,0 +1,119 @@
+//! Cluster, and shards behind one address.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use ratelimit_core::{RateLimiter, Reason};
+
+use crate::access::documented_rights;
+use crate::harness::redis::Cluster;
+use crate::harness::{assert_contains, eventually, ms, options, secs, wait_until};
+use crate::load::*;
+
+async fn slot_of(cluster: &Cluster, limiter: &RateLimiter, caller: &str) -> usize {
+    cluster.slot(&limiter.peek("wide", caller).await.unwrap().caller)
+}
+
+async fn stacks_are_exact(limiter: &RateLimiter) {
+    let callers: Vec<_> = (0..60).map(|caller| caller.to_string()).collect();
+    let counts = join_all(callers.iter().map(|caller| admitted(limiter, "closed", caller))).await;
+    assert_eq!(counts, [5; 60]);
+
+    let results = join_all(callers.iter().map(|caller| stack(limiter, &["global", "local"], caller))).await;
+    assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 8);
+    for (caller, result) in callers.iter().zip(&results) {
+        assert_eq!(
+            limiter.peek("local", caller).await.unwrap().spent,
+            u64::from(result.is_ok()),
+            "it was not given back"
+        );
+    }
+    // The first step refuses, and the second has the longer wait.
+    assert!(stack(limiter, &["global", "closed"], "0").await.unwrap_err().retry_after() > Some(secs(7000)));
+    limiter.reset("global", "").await.unwrap();
+    assert!(stack(limiter, &["global", "closed"], "1").await.is_err());
+    assert_eq!(limiter.peek("global", "").await.unwrap().spent, 0);
+}
+
+#[tokio::test]
+async fn stacks_go_in_steps_on_a_cluster_with_the_documented_acl() {
+    let cluster = Cluster::start(3);
+    let grant = format!("ACL SETUSER limiter on >secret {} +cluster|slots +asking", documented_rights());
+    cluster.nodes.iter().for_each(|node| node.run(&grant));
+    let mut options = options(&format!("redis+cluster://limiter:secret@{}", cluster.nodes[1].address()));
+    options.key_prefix = "rl".into();
+    let limiter = start(options).await;
+    stacks_are_exact(&limiter).await;
+    assert!(limiter.health().nodes.len() == 3 && cluster.nodes.iter().all(|node| !node.keys().is_empty()));
+
+    let error = try_start(crate::harness::options(&cluster.nodes[0].url())).await.unwrap_err();
+    assert_contains(error, &format!("set `store` to redis+cluster://{},127.0.0.1:", cluster.nodes[0].address()));
+}
+
+#[tokio::test]
+async fn shards_behind_one_address_are_noticed_by_crossslot() {
+    let cluster = Cluster::start(1);
+    stacks_are_exact(&start(options(&cluster.nodes[0].url())).await).await;
+    let first_of_all = start(options(&cluster.nodes[0].url())).await;
+    assert_eq!(stack(&first_of_all, &["global", "closed"], "alice").await.unwrap().remaining(), Some(4));
+}
+
+#[tokio::test]
+async fn counts_stay_exact_while_slots_move() {
+    let cluster = Arc::new(Cluster::start(2));
+    let limiter = start(options(&cluster.url())).await;
+    let callers = ["a", "b", "c", "d"];
+    let slots = join_all(callers.map(|caller| slot_of(&cluster, &limiter, caller))).await;
+
+    let mover = Arc::clone(&cluster);
+    let moves = beside(move || {
+        for (round, slot) in (0..3).flat_map(|round| slots.iter().map(move |slot| (round, *slot))) {
+            let from = (slot / 8192 + round) % 2;
+            mover.begin_move(slot, from, 1 - from);
+            // Long enough, the first time, for a log to outgrow its string while its slot is on the move.
+            std::thread::sleep(ms(if round == 0 { 400 } else { 30 }));
+            mover.finish_move(slot, from, 1 - from);
+        }
+    });
+    let ((), tally) = under_load(&limiter, &callers, moves).await;
+    let spent = join_all(callers.map(|caller| limiter.peek("wide", caller))).await;
+    assert_eq!((tally.unavailable, spent.into_iter().map(|usage| usage.unwrap().spent).sum()), (0, tally.admitted));
+}
+
+#[tokio::test]
+async fn a_new_caller_in_a_moving_slot_is_sent_on_to_its_new_node() {
+    let cluster = Cluster::start(2);
+    let limiter = start(options(&cluster.url())).await;
+    let slot = slot_of(&cluster, &limiter, "alice").await;
+    cluster.begin_move(slot, slot / 8192, 1 - slot / 8192);
+    assert_eq!(admitted(&limiter, "closed", "alice").await, 5);
+    assert_eq!(cluster.nodes[1 - slot / 8192].keys().len(), 1);
+}
+
+#[tokio::test]
+async fn when_a_primary_dies_only_its_callers_degrade_until_its_replica_takes_over() {
+    let mut cluster = Cluster::start(3);
+    cluster.add_replica(0);
+    let limiter = start(hasty(&cluster.url())).await;
+    let (mut stricken, mut spared) = (Vec::new(), Vec::new());
+    for caller in ["a", "b", "c", "d", "e", "f", "g", "h"] {
+        if slot_of(&cluster, &limiter, caller).await < 16384 / 3 { stricken.push(caller) } else { spared.push(caller) }
+    }
+    limiter.check("closed", stricken[0], 3).await.unwrap();
+    wait_until("the charge is replicated", || !cluster.nodes[3].keys().is_empty());
+
+    let failover = async {
+        cluster.nodes[0].kill();
+        assert_eq!(reason(limiter.check("closed", stricken[0], 1).await), Some(Reason::Unavailable));
+        assert_eq!(admitted(&limiter, "local", stricken[0]).await, 5);
+        assert!(limiter.health().degraded);
+        eventually("the replica takes over", async || {
+            cluster.nodes[3].get::<String>("INFO replication").contains("role:master")
+        })
+        .await;
+        assert!(eventually("the limiter follows", async || !limiter.health().degraded).await < secs(2));
+    };
+    let ((), tally) = under_load(&limiter, &spared, failover).await;
+    assert_eq!(tally.unavailable, 0);
+    assert_eq!(admitted(&limiter, "closed", stricken[0]).await, 2);
+}

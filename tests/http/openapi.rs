@@ -1,0 +1,131 @@
+//! The utoipa modifier.
+
+use actix_web::{get, post, web};
+use ratelimit_actix::{Limit, rate_limit};
+use serde_json::{Value, json};
+use utoipa::{Modify, OpenApi};
+
+use crate::app::{builder, plain};
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+struct Order {
+    item: String,
+}
+
+macro_rules! orders {
+    ($module:ident, [$(#[$above:meta])*], [$(#[$below:meta])*]) => {
+        #[allow(unused_imports)]
+        mod $module {
+            use super::*;
+
+            /// Places an order.
+            ///
+            /// It ships tomorrow.
+            $(#[$above])*
+            #[utoipa::path(tag = "orders", responses((status = 200, body = String)))]
+            #[post("/orders/{shop}")]
+            $(#[$below])*
+            async fn order(shop: web::Path<u32>, order: web::Json<Order>) -> String {
+                format!("{shop}{}", order.item)
+            }
+
+            #[derive(OpenApi)]
+            #[openapi(paths(order))]
+            pub struct Api;
+        }
+    };
+}
+orders!(without, [], []);
+orders!(above, [#[rate_limit(calls = 5)]], []);
+orders!(below, [], [#[rate_limit(calls = 5)]]);
+
+#[test]
+fn the_attribute_leaves_the_schema_as_it_is() {
+    let [without, above, below] =
+        [without::Api::openapi(), above::Api::openapi(), below::Api::openapi()].map(|api| json!(api));
+    assert!(without["paths"]["/orders/{shop}"]["post"]["requestBody"].is_object());
+    assert_eq!((&above, &below), (&without, &without));
+}
+
+/// Finds things.
+#[rate_limit(calls = 5, period = 10, scope = PerUser, burst = 2)]
+#[utoipa::path(operation_id = "find")]
+#[get("/search")]
+#[rate_limit(name = "monthly", calls = 1000, period = "month", scope = Global, count = ["2xx"])]
+async fn search() -> &'static str {
+    "ok"
+}
+
+#[utoipa::path]
+#[get("/trial")]
+#[rate_limit(shadow)]
+async fn trial() -> &'static str {
+    "ok"
+}
+
+/// Three handlers that differ only in their module.
+macro_rules! listing {
+    ($module:ident $(#[$limit:meta])?) => {
+        mod $module {
+            use actix_web::get;
+
+            #[utoipa::path]
+            #[get("")]
+            $(#[$limit])?
+            async fn list() -> &'static str {
+                "ok"
+            }
+
+            #[derive(utoipa::OpenApi)]
+            #[openapi(paths(list))]
+            pub struct Api;
+        }
+    };
+}
+listing!(users #[ratelimit_actix::rate_limit(calls = 1)]);
+listing!(books #[ratelimit_actix::rate_limit(calls = 2)]);
+listing!(tags);
+
+#[derive(OpenApi)]
+#[openapi(
+    paths(search, trial),
+    nest((path = "/v1/users", api = users::Api), (path = "/v1/books", api = books::Api), (path = "/v10/tags", api = tags::Api))
+)]
+struct Api;
+
+fn modified(modifier: &impl Modify) -> Value {
+    let mut document = Api::openapi();
+    modifier.modify(&mut document);
+    json!(document)["paths"].take()
+}
+
+#[actix_web::test]
+async fn each_limited_operation_gets_the_429_and_no_other_does() {
+    let (paths, untouched) = (modified(&plain().await.openapi()), json!(Api::openapi())["paths"].take());
+    let operation = &paths["/search"]["get"];
+    assert_eq!(
+        operation["description"],
+        "Rate limit: 5 requests per 10s for each user, in bursts of up to 2; \
+         1000 requests per calendar month for all callers together, counting only 2xx responses."
+    );
+    let refusal = &operation["responses"]["429"];
+    let headers: Vec<_> = refusal["headers"].as_object().unwrap().keys().collect();
+    assert_eq!(headers, ["Retry-After", "X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset"]);
+    assert!(refusal["content"]["application/problem+json"]["schema"]["properties"]["detail"].is_object());
+
+    assert_eq!(paths["/v1/users"]["get"]["description"], "Rate limit: 1 request per 1m for each address.");
+    assert_eq!(paths["/v1/books"]["get"]["description"], "Rate limit: 2 requests per 1m for each address.");
+    assert_eq!((&paths["/trial"], &paths["/v10/tags"]), (&untouched["/trial"], &untouched["/v10/tags"]));
+}
+
+#[actix_web::test]
+async fn middleware_is_described_where_the_app_says_it_is() {
+    let limiter = builder(json!({})).limit(Limit::named("v1").calls(7)).build().await.unwrap();
+    assert!(limiter.openapi().wrapped("/v1", "v2").is_err());
+    let paths = modified(&limiter.openapi().wrapped("/v1/", "v1").unwrap());
+    let words = "Rate limit: 7 requests per 1m for each address; 1 request per 1m for each address.";
+    assert_eq!(
+        (&paths["/v1/users"]["get"]["description"], &paths["/v10/tags"]["get"]["description"]),
+        (&json!(words), &Value::Null)
+    );
+}

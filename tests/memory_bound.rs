@@ -1,0 +1,48 @@
+//! A million one-off callers. A program of its own, so that the heap is the limiter's alone.
+
+mod harness;
+
+use futures_util::future::join_all;
+use harness::redis::Redis;
+use harness::{eventually, options, secs};
+use ratelimit_core::{Limit, RateLimiter};
+
+/// What docs/failures.md states for the local store and the refusal cache together.
+const BOUND_MIB: u64 = 128;
+
+fn resident_mib() -> u64 {
+    let output = std::process::Command::new("ps").args(["-o", "rss=", "-p", &std::process::id().to_string()]).output();
+    String::from_utf8(output.unwrap().stdout).unwrap().trim().parse::<u64>().unwrap() / 1024
+}
+
+/// Each caller is admitted once, and every tenth is then refused. Returns the most memory seen.
+async fn visit(limiter: &RateLimiter, rule: &str) -> u64 {
+    let mut peak = 0;
+    for thousand in 0..1000 {
+        let callers: Vec<_> = (0..1000).map(|caller| format!("{thousand}-{caller}")).collect();
+        let checks = callers.iter().chain(callers.iter().step_by(10)).map(|caller| limiter.check(rule, caller, 1));
+        assert!(join_all(checks).await[..1000].iter().all(Result::is_ok));
+        if thousand % 20 == 19 {
+            peak = peak.max(resident_mib());
+        }
+    }
+    peak
+}
+
+#[tokio::test]
+async fn a_million_callers_fit_in_the_bound_and_leave_redis_empty() {
+    let mut redis = Redis::start();
+    let rule = |name, period| Limit::named(name).calls(1).period(secs(period)).claim("sub");
+    let limiter = RateLimiter::builder(options(&redis.url())).limit(rule("brief", 2)).limit(rule("long", 3600));
+    let (limiter, before) = (limiter.build().await.unwrap(), resident_mib());
+
+    let with_redis = visit(&limiter, "brief").await - before;
+    tokio::time::sleep(secs(4)).await;
+    assert_eq!(redis.keys(), [""; 0]);
+
+    redis.kill();
+    eventually("the breaker opens", async || limiter.health().degraded).await;
+    let without_redis = visit(&limiter, "long").await - before;
+    println!("grew by {with_redis} MiB with Redis, and by {without_redis} MiB without");
+    assert!(with_redis < BOUND_MIB / 4 && without_redis < BOUND_MIB);
+}

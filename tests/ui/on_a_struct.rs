@@ -1,0 +1,8 @@
+use ratelimit_actix::rate_limit;
+
+#[rate_limit]
+struct Handler;
+
+fn main() {
+    let _ = Handler;
+}
