@@ -1,0 +1,51 @@
+//! Drives real HTTP against each contender, interleaved, and prints what each costs. See `bench/run`.
+
+mod contenders;
+mod delay;
+mod handwritten;
+mod load;
+mod report;
+mod scaling;
+mod scenarios;
+mod servers;
+
+use scenarios::SCENARIOS;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> Result {
+    let mut arguments = std::env::args().skip(1);
+    let (mut rounds, mut seconds, mut chart, mut chosen) = (5, 3, None, Vec::new());
+    while let Some(argument) = arguments.next() {
+        let mut value = || arguments.next().ok_or(format!("{argument} needs a value"));
+        match argument.as_str() {
+            // How the benchmark starts each app, as a process whose CPU time is its own.
+            "--serve" => return contenders::serve(&value()?, &value()?, value()?.parse()?, value()?.parse()?),
+            "--rounds" => rounds = value()?.parse()?,
+            "--seconds" => seconds = value()?.parse()?,
+            "--chart" => chart = Some(value()?),
+            _ => chosen.push(argument),
+        }
+    }
+    let names: Vec<_> = SCENARIOS.iter().map(|scenario| scenario.name).chain(scaling::NAMES).collect();
+    if chosen.is_empty() {
+        chosen = names.iter().map(|name| (*name).to_owned()).collect();
+    }
+
+    for choice in &chosen {
+        let (name, only) = choice.split_once(':').map_or((choice.as_str(), None), |(name, only)| (name, Some(only)));
+        if scaling::NAMES.contains(&name) {
+            scaling::run(name, rounds)?;
+            continue;
+        }
+        let unknown = || format!("unknown scenario {name}; expected one of {}", names.join(", "));
+        let scenario = SCENARIOS.iter().find(|scenario| scenario.name == name).ok_or_else(unknown)?;
+        let contenders = only.map_or(scenario.contenders.to_vec(), |only| only.split(',').collect());
+        let rows = load::measure(scenario, &contenders, rounds, seconds)?;
+        report::table(scenario, &rows);
+        if let Some(path) = chart.as_ref().filter(|_| name == "admitted") {
+            std::fs::write(path, report::chart(&rows))?;
+        }
+    }
+    Ok(())
+}
