@@ -1,29 +1,27 @@
 -- Where a long log lives. A short one is a single string, which the batch's one MGET fetches.
 -- Past CHUNK entries its key becomes a list: that string first, then chunks of CHUNK older entries.
 -- A check reads the string and seldom more than one chunk, however long the log is.
-function define.chunks()
-  local CHUNK = 120
-  -- For each slot that is a list: how many chunks it has, and those read so far.
-  local lists = {}
+local CHUNK = 120
+-- For each slot that is a list: how many chunks it has, and those read so far.
+local lists = {}
 
-  -- MGET answers the same for a list as for no key. One EXISTS usually rules lists out.
-  local absent = {}
+-- MGET answers the same for a list as for no key. One EXISTS usually rules lists out.
+local function find_lists()
+  local absent, count = {}, 0
   for slot = 1, #KEYS do
-    if not states[slot] then absent[#absent + 1] = KEYS[slot] end
+    if not stored[slot] then absent[count + 1], count = KEYS[slot], count + 1 end
   end
-  if absent[1] and call('EXISTS', unpack(absent)) > 0 then
-    for slot = 1, #KEYS do
-      local length = not states[slot] and redis.pcall('LLEN', KEYS[slot])
-      if type(length) == 'number' and length > 0 then
-        states[slot], lists[slot] = call('LINDEX', KEYS[slot], '0'), { length = length - 1 }
-      end
+  if count == 0 or call('EXISTS', unpack(absent)) == 0 then return end
+  for slot = 1, #KEYS do
+    local length = not stored[slot] and redis.pcall('LLEN', KEYS[slot])
+    if type(length) == 'number' and length > 0 then
+      stored[slot], lists[slot] = call('LINDEX', KEYS[slot], '0'), { length = length - 1 }
+      states[slot] = stored[slot]
     end
   end
+end
 
-  local function capacity(slot)
-    return lists[slot] and lists[slot].length * CHUNK or 0
-  end
-
+function define.chunks()
   -- A chunk of the wrong size is junk, and reads as zeros so that it cannot fail the batch.
   local function read(slot, index, entry_size)
     local list = lists[slot]
@@ -71,5 +69,5 @@ function define.chunks()
     return true
   end
 
-  return { size = CHUNK, capacity = capacity, read = read, take = take, write = write }
+  return { read = read, take = take, write = write }
 end

@@ -3,21 +3,20 @@
 local function read_plans(bytes, at)
   local plans = {}
   while at <= #bytes do
-    local op, code, has_next, shadow, period, calls, burst, cost, ban, pending, cold_debt, refund, time, stamp, mark
-    op, code, has_next, shadow, period, calls, burst, cost, ban, pending, cold_debt, refund, time, stamp, mark, at =
+    local op, code, shadow, times, period, calls, burst, cost, ban, pending, cold_debt, refund, time, stamp, mark
+    op, code, shadow, times, period, calls, burst, cost, ban, pending, cold_debt, refund, time, stamp, mark, at =
       decode('<Bc2BBddddddddddd', bytes, at)
+    local algorithm = use(code == 'hy' and burst == calls and cold_debt == 0 and 'sl' or code)
     local plan = {
-      op = op, algorithm = use(code), ends_stack = has_next == 0, shadow = shadow == 1,
-      period = period, calls = calls, burst = burst, cost = cost, ban = ban, pending = pending,
-      cold_debt = cold_debt, run = false, layout = false,
+      op = op, algorithm = algorithm, run = algorithm.charge, shadow = shadow == 1, layout = false,
+      period = period, calls = calls, burst = burst, cost = cost, ban = ban, pending = pending, cold_debt = cold_debt,
+      is_dry = op == DOOMED or op == PEEK,
     }
-    if op ~= CHARGE and op ~= DOOMED and op ~= PEEK then
-      plan.run, plan.forced = use('operations')[op], true
+    if op ~= CHARGE and not plan.is_dry then
+      plan.run, plan.forced, plan.times = use('operations')[op], true, times
       plan.refund, plan.time, plan.stamp, plan.mark = refund, time, stamp, mark
     elseif cost > burst then
       plan.run, plan.cost = use('operations').never, 0
-    else
-      plan.run = plan.algorithm.charge
     end
     plans[#plans + 1] = plan
   end
@@ -26,61 +25,68 @@ end
 
 local function commit(plan, slot, ban_slot, reset, state, expires, expired)
   if state then store(slot, state, expires, expired) end
+  if ban_slot == 0 then return end
   if plan.pending ~= 0 then use('ban').add_pending(plan, ban_slot, reset) end
-  if plan.op == RESET and ban_slot > 0 then store(ban_slot, '', 0) end
+  if plan.op == RESET then store(ban_slot, '', 0) end
 end
 
+-- Each check's four bytes are replaced by its answer, which saves growing a second table:
+--   admitted  stamp, room, reset, mark
+--   refused   one of these reasons, room, the end of the wait (or reset, if none helps), 0
+local EXCEEDED, BANNED, TOO_COSTLY = -1, -2, -3
+
 local function run(plans, checks)
-  local reply, length = { now }, 1
   -- The charges of the current stack, held back until all of its rules have admitted.
-  local held, refused = nil, false
+  local held, held_length, refused = {}, 0, false
 
-  for at = 1, #checks, 3 do
-    local plan, slot, ban_slot = plans[checks[at]], checks[at + 1], checks[at + 2]
+  for at = 1, #checks, 4 do
+    local plan, slot, ban_slot, ends_stack = plans[checks[at]], checks[at + 1], checks[at + 2], checks[at + 3] == 0
     local ready, room, reset, stamp, mark, state, expires, expired = plan.run(plan, states[slot], slot)
-    if ban_slot > 0 and not plan.forced then
-      local banned
-      ready, banned = use('ban').judge(plan, ban_slot, ready, room)
-      -- A refusal has no charge to mark, so a negative mark can tell of a ban.
-      if banned then mark = -1 end
-    end
-    reply[length + 1], reply[length + 2], reply[length + 3] = ready, room, reset
-    reply[length + 4], reply[length + 5], length = stamp, mark, length + 5
+    local banned = false
+    if ban_slot > 0 and not plan.forced then ready, banned = use('ban').judge(plan, ban_slot, ready, room) end
 
-    if plan.op == DOOMED or plan.op == PEEK or ready ~= 0 and not plan.shadow then
-      refused = true
-    elseif ready == 0 and not refused then
-      if plan.ends_stack then
-        commit(plan, slot, ban_slot, reset, state, expires, expired)
-      else
-        held = held or {}
-        held[#held + 1] = { plan, slot, ban_slot, reset, state, expires, expired }
-      end
+    if ready < 0 then
+      stamp, mark = TOO_COSTLY, 0
+    elseif ready > 0 then
+      stamp, reset, mark = banned and BANNED or EXCEEDED, ready, 0
     end
-    if plan.ends_stack then
-      if held and not refused then
-        for index = 1, #held do commit(unpack(held[index], 1, 7)) end
-      end
-      held, refused = nil, false
+    checks[at], checks[at + 1], checks[at + 2], checks[at + 3] = stamp, room, reset, mark
+
+    if plan.is_dry or ready ~= 0 and not plan.shadow then
+      refused = true
+    elseif ready == 0 and not refused and ends_stack then
+      commit(plan, slot, ban_slot, reset, state, expires, expired)
+    elseif ready == 0 then
+      local n = held_length
+      held[n + 1], held[n + 2], held[n + 3], held[n + 4] = plan, slot, ban_slot, reset
+      held[n + 5], held[n + 6], held[n + 7], held_length = state or false, expires or false, expired or false, n + 7
+    end
+    if ends_stack then
+      for first = 1, refused and 0 or held_length, 7 do commit(unpack(held, first, first + 6)) end
+      held_length, refused = 0, false
     end
   end
-  return encode('<' .. string.rep('d', length), unpack(reply))
+  checks[#checks + 1] = now
+  return encode('<' .. string.rep('d', #checks), unpack(checks))
 end
 
 local function write_back()
-  -- Keeping a key's expiry saves a fifth of a check. A small batch can afford to set it anyway,
-  -- which mends at once a key that has lost its own.
-  local is_busy, ttls = #KEYS > 4, {}
-  for slot = 1, #KEYS do
-    local expires, state, writer = expiries[slot], states[slot], writers[slot]
+  local keys, ttls = KEYS, {}
+  for slot = 1, #keys do
+    local state, old, expires = states[slot], stored[slot], expiries[slot]
     if expires and state == '' then
-      call('DEL', KEYS[slot])
-    elseif expires and is_busy and not (writer or expiry_moved[slot]) then
-      call('SET', KEYS[slot], state, 'KEEPTTL')
+      call('DEL', keys[slot])
     elseif expires then
       local ttl = ttls[expires] or whole(math.max(expires - now, 1) + grace)
       ttls[expires] = ttl
-      if not (writer and writer(slot, ttl)) then call('SET', KEYS[slot], state, 'PX', ttl) end
+      if not (writers[slot] and writers[slot](ttl)) then call('SET', keys[slot], state, 'PX', ttl) end
+    elseif state ~= old then
+      -- SETRANGE is the cheapest write, but it cannot shorten a string, and it reserves twice the length.
+      if #state == #old or #state > #old and #state < 128 then
+        call('SETRANGE', keys[slot], '0', state)
+      else
+        call('SET', keys[slot], state, 'KEEPTTL')
+      end
     end
   end
 end

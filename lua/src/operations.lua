@@ -12,6 +12,15 @@ function define.operations()
     return plan.algorithm.charge(plan, states[slot], slot)
   end
 
+  -- Spends as many of plan.times charges as fit, in one go. The room that it found tells how many.
+  operations[FILL] = function(plan, state, slot)
+    local each = plan.each or plan.cost
+    plan.each, plan.cost = each, 0
+    local _, room = plan.algorithm.charge(plan, state, slot)
+    plan.cost = each * math.max(math.min(plan.times, floor(room / each)), 0)
+    return plan.algorithm.charge(plan, state, slot)
+  end
+
   operations[RESET] = function()
     return 0, 0, 0, 0, 0, '', 0
   end
@@ -29,6 +38,7 @@ function define.operations()
   operations[PROBE] = function(_, _, slot)
     local key = KEYS[slot]
     call('SET', key, '', 'PX', '1000')
+    call('SETRANGE', key, '0', ' ')
     call('EXISTS', key)
     call('DEL', key)
     call('LPUSH', key, '')

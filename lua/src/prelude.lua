@@ -2,8 +2,9 @@
 --
 -- KEYS     every key that the batch touches, each once; a key's index here is its "slot"
 -- ARGV[1]  a header (below), then the batch's distinct plans (see driver.lua)
--- ARGV[2]  three bytes for each check: its plan, the slot of its state, the slot of its ban
--- Reply    one string of doubles: the time, then ready, room, reset, stamp, mark for each check
+-- ARGV[2]  four bytes for each check: its plan, the slots of its state and of its ban, and whether
+--          its stack goes on
+-- Reply    one string of doubles: four for each check (see driver.lua), then the time
 --
 -- All times are epoch milliseconds. Numbers reach Redis only as packed bytes or through
 -- `whole`, because Lua's own conversion keeps 14 digits.
@@ -11,12 +12,14 @@
 local call, encode, decode = redis.call, struct.pack, struct.unpack
 local sub, floor = string.sub, math.floor
 
--- The first byte of every stored value: 0xF0, which starts little real text, plus the version.
-local FORMAT = 0xF1
+-- The first byte of every stored value. Its low four bits are the version, and its high four, which
+-- start little real text, tell a bucket from anything else.
+local FORMAT, BUCKET_FORMAT, BUCKET_SIZE = 0xF1, 0xE1, 40
 local DAY = 86400000
 
--- What a plan asks for. DOOMED judges part of a stack that is already refused.
-local CHARGE, DOOMED, PEEK, SETTLE, RESET, MARK, PROBE = 1, 2, 3, 4, 5, 6, 7
+-- What a plan asks for. DOOMED judges part of a stack that is already refused, and FILL is many
+-- equal charges of one key.
+local CHARGE, DOOMED, PEEK, SETTLE, RESET, MARK, PROBE, FILL = 1, 2, 3, 4, 5, 6, 7, 8
 
 -- A test clock sends `now`, and a `grace` so that real time does not expire its keys.
 -- `cold_since` is when the warm-up began, or 0 while that is not known.
@@ -41,14 +44,19 @@ local FUTURE = now + 800 * DAY
 -- Overdrafts stop here, a little above the largest `calls`, so that amounts fit in five bytes.
 local MOST = 2 ^ 40 - 1
 
--- Each slot's stored string, or false.
-local states = call('MGET', unpack(KEYS))
--- The slots to write back: when each expires, whether that has changed, and who writes it.
-local expiries, expiry_moved, writers = {}, {}, {}
+-- Each slot's string, or false: as Redis has it, and as it is now.
+local stored = call('MGET', unpack(KEYS))
+local states = { unpack(stored) }
+-- For the few slots that need it: a new expiry, and a writer of its own.
+local expiries, writers = {}, {}
+
+-- Leaving an expiry as it is saves a quarter of a check. A small batch can afford to set it anyway,
+-- which mends at once a key that has lost its own.
+local is_small = #KEYS <= 4
 
 local function store(slot, state, expires, expired)
-  states[slot], expiries[slot] = state, expires
-  if expires ~= expired then expiry_moved[slot] = true end
+  states[slot] = state
+  if expires ~= expired or is_small then expiries[slot] = expires end
 end
 
 local function whole(number)
@@ -84,8 +92,10 @@ end
 --   ready    0 if it fits, else the first time at which it will
 --   room     what was left before the charge; below zero in an overdraft
 --   reset    when the budget is whole again
---   stamp, mark   what `refund` needs to find this charge
+--   stamp    what `refund` needs to find this charge
+--   mark     a running total of charges, this one included, if `refund` needs that too
 --   and, only if something was spent: the new state, its expiry, and the old state's expiry
 --
--- refund(plan, state, slot) gives back plan.refund of the charge at plan.stamp and plan.mark:
+-- refund(plan, state, slot) gives back plan.refund of the charge made at plan.time, with
+-- plan.stamp and plan.mark:
 --   the new state and its expiry, or nothing if none of that charge is left

@@ -111,15 +111,14 @@ pub struct Refusal {
 impl Refusal {
     /// The refusal in `outcome`, if it is one.
     pub(crate) fn of(demand: &Demand, outcome: &Outcome) -> Option<Self> {
-        let (reason, reset) = match outcome.verdict {
+        let reason = match outcome.verdict {
             Verdict::Admitted(_) => return None,
-            Verdict::Exceeded { until } => (Reason::Exceeded, until),
-            Verdict::Banned { until } => (Reason::Banned, until),
-            Verdict::TooCostly => (Reason::TooCostly, outcome.reset),
+            Verdict::Exceeded => Reason::Exceeded,
+            Verdict::Banned => Reason::Banned,
+            Verdict::TooCostly => Reason::TooCostly,
         };
         let spent = if reason == Reason::Banned { u64::MAX } else { 0 };
-        let status = Status { reset, ..Status::new(demand, outcome, spent) };
-        Some(Self { reason, status: Some(status), is_guest: demand.is_guest })
+        Some(Self { reason, status: Some(Status::new(demand, outcome, spent)), is_guest: demand.is_guest })
     }
 
     pub(crate) fn unavailable(is_guest: bool) -> Self {

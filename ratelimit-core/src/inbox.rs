@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -9,9 +10,13 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
 use crate::job::{Answer, Answers, Checks, Job, Recipient, Route};
+use crate::script::MAX_BATCH;
 
 /// The most jobs that wait here, and for each Redis node.
 pub(crate) const MAX_WAITING: usize = 65_536;
+
+/// A busy thread rings after this long, even if its requests keep coming.
+const MAX_GATHERING: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
 pub(crate) struct Inbox {
@@ -29,6 +34,21 @@ struct State {
 
 /// Rings when dropped, so also if the runtime that was to do it shuts down.
 struct Ring(Arc<Inbox>);
+
+impl Ring {
+    /// Gives way to the thread's other tasks for as long as they keep adding jobs.
+    async fn when_quiet(self) {
+        let (started, mut seen) = (Instant::now(), 0);
+        loop {
+            let waiting = self.0.state.lock().jobs.len();
+            if waiting <= seen || waiting >= MAX_BATCH || started.elapsed() >= MAX_GATHERING {
+                return;
+            }
+            seen = waiting;
+            tokio::task::yield_now().await;
+        }
+    }
+}
 
 impl Drop for Ring {
     fn drop(&mut self) {
@@ -59,7 +79,7 @@ impl Inbox {
 
         let ring = Ring(Arc::clone(self));
         if let Ok(runtime) = Handle::try_current() {
-            runtime.spawn(async move { drop(ring) });
+            runtime.spawn(ring.when_quiet());
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
@@ -24,7 +25,8 @@ pub(crate) const SLOTS: usize = 16384;
 /// The key of one caller's state under one rule.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Key {
-    text: String,
+    /// Shared with the engine, so that it is freed on the thread that made it.
+    text: Arc<str>,
     /// The caller, between the braces.
     tag: (u16, u16),
     /// Where the algorithm begins. The key of a ban is the same up to here.
@@ -35,7 +37,11 @@ impl Key {
     /// A key of the limiter's own, such as `rl:{meta}:warm-up`.
     pub(crate) fn own(prefix: &str, tag: &str, name: &str) -> Self {
         let (start, end) = (prefix.len() + 2, prefix.len() + 2 + tag.len());
-        Self { text: format!("{prefix}:{{{tag}}}:{name}"), tag: (start as u16, end as u16), stem: end as u16 + 2 }
+        Self {
+            text: format!("{prefix}:{{{tag}}}:{name}").into(),
+            tag: (start as u16, end as u16),
+            stem: end as u16 + 2,
+        }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -121,7 +127,7 @@ impl KeyPattern {
         text.push(':');
         let stem = text.len() as u16;
         text.push_str(&self.ending);
-        Ok((Key { text, tag, stem }, is_guest))
+        Ok((Key { text: text.into(), tag, stem }, is_guest))
     }
 
     fn push_caller(&self, key: &mut String, who: Who<'_>) -> bool {

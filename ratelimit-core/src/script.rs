@@ -1,6 +1,7 @@
 //! The script's wire format. No other Rust file knows it; `lua/src/prelude.lua` is the other side.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use hashlink::DefaultHashBuilder;
 
@@ -11,7 +12,7 @@ use crate::{Algorithm, Period};
 /// Slots and plans are numbered in one byte. This many checks take Redis about half a millisecond.
 pub(crate) const MAX_BATCH: usize = 250;
 
-const NUMBERS_PER_CHECK: usize = 5;
+const NUMBERS_PER_CHECK: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
@@ -26,6 +27,8 @@ pub(crate) enum Op {
     Mark,
     /// Writes, and tries every command of the script.
     Probe,
+    /// Many equal charges of one key.
+    Fill,
 }
 
 /// What the script needs in order to find a charge again.
@@ -34,7 +37,7 @@ pub(crate) struct Receipt {
     /// When the script ran.
     time: u64,
     pub(crate) stamp: u64,
-    mark: u64,
+    mark: i64,
 }
 
 /// Everything about a check but its key. The checks of a batch mostly share a few of these.
@@ -74,18 +77,19 @@ impl Plan {
         receipt: Receipt { time: 0, stamp: 0, mark: 0 },
     };
 
-    fn encode(&self, has_next: bool, bytes: &mut Vec<u8>) {
+    fn encode(&self, times: u8, bytes: &mut Vec<u8>) {
         let period = match self.period {
             Period::Every(length) => millis(length),
             Period::Month => 0,
         };
         bytes.push(self.op as u8);
         bytes.extend(self.algorithm.code().as_bytes());
-        bytes.extend([u8::from(has_next), u8::from(self.shadow)]);
+        bytes.extend([u8::from(self.shadow), times]);
         push_doubles(bytes, [period, self.calls, self.burst, self.cost, self.ban].map(|n| n as f64));
         push_doubles(bytes, [self.pending as f64]);
         let Receipt { time, stamp, mark } = self.receipt;
-        push_doubles(bytes, [self.cold_debt, self.refund, time, stamp, mark].map(|n| n as f64));
+        push_doubles(bytes, [self.cold_debt, self.refund, time, stamp].map(|n| n as f64));
+        push_doubles(bytes, [mark as f64]);
     }
 }
 
@@ -93,12 +97,11 @@ fn push_doubles<const N: usize>(bytes: &mut Vec<u8>, numbers: [f64; N]) {
     bytes.extend(numbers.map(f64::to_le_bytes).as_flattened());
 }
 
-/// Times are on the store's clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Admitted(Receipt),
-    Exceeded { until: u64 },
-    Banned { until: u64 },
+    Exceeded,
+    Banned,
     TooCostly,
 }
 
@@ -116,6 +119,7 @@ pub(crate) struct Outcome {
     pub(crate) verdict: Verdict,
     /// What was left before the charge. Below zero in an overdraft.
     pub(crate) room: i64,
+    /// When the budget is whole again, or when a refusal's wait ends. On the store's clock, as `now` is.
     pub(crate) reset: u64,
     pub(crate) now: u64,
     pub(crate) source: Source,
@@ -137,78 +141,137 @@ pub(crate) struct Header {
 pub(crate) struct Call<'a> {
     pub(crate) keys: Vec<Cow<'a, str>>,
     pub(crate) args: [Vec<u8>; 2],
+    pub(crate) layout: Layout,
+}
+
+/// Where in the reply each job's answers will be.
+pub(crate) struct Layout {
+    places: Vec<Place>,
+    /// For each entry, where its answer starts and how many checks it stands for.
+    entries: Vec<(usize, u8)>,
+    answers: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    first_entry: usize,
+    /// How many equal charges come before this one in its entry.
+    rank: u8,
+}
+
+/// One check, or several equal charges of one key. A hot key costs Redis one entry a batch.
+struct Entry<'a> {
+    plan: &'a Plan,
+    slots: [u8; 2],
+    has_next: bool,
+    times: u8,
 }
 
 impl<'a> Call<'a> {
     /// The jobs' weights must add up to at most [`MAX_BATCH`].
     pub(crate) fn new(header: Header, jobs: impl ExactSizeIterator<Item = &'a Job>) -> Self {
-        let mut head = Vec::with_capacity(128);
-        let numbers = [header.now.unwrap_or(0), header.grace, header.cold_since.unwrap_or(0)];
-        push_doubles(&mut head, numbers.map(|n| n as f64));
-        head.push(header.in_cluster.into());
-
         let mut keys = Vec::with_capacity(jobs.len());
-        let mut slots = std::collections::HashMap::with_capacity_and_hasher(jobs.len(), DefaultHashBuilder::default());
+        let mut slots = HashMap::with_capacity_and_hasher(jobs.len(), DefaultHashBuilder::default());
         let mut slot_of = |key: Cow<'a, str>| {
             *slots.entry(key).or_insert_with_key(|key| {
                 keys.push(key.clone());
                 keys.len() as u8
             })
         };
-        let mut plans: Vec<(&Plan, bool)> = Vec::new();
-        let mut checks = Vec::with_capacity(3 * jobs.len());
+        let (mut entries, mut places) = (Vec::<Entry<'_>>::with_capacity(jobs.len()), Vec::with_capacity(jobs.len()));
+        // For each slot, the entry that a further charge may join: its latest, if that is a lone charge.
+        let mut open = [None::<u8>; 256];
         for job in jobs {
+            let mut place = Place { first_entry: entries.len(), rank: 0 };
             for (index, Check { key, plan, .. }) in job.checks.iter().enumerate() {
-                let entry = (plan, index + 1 < job.checks.len());
-                let known = plans.iter().rposition(|known| *known == entry).unwrap_or_else(|| {
-                    plan.encode(entry.1, &mut head);
-                    plans.push(entry);
-                    plans.len() - 1
-                });
+                let slot = slot_of(key.as_str().into());
+                let is_lone = job.checks.len() == 1 && plan.op == Op::Charge && plan.ban == 0 && plan.cost > 0;
+                let equal = open[usize::from(slot)].map(usize::from).filter(|at| is_lone && entries[*at].plan == plan);
+                if let Some(first_entry) = equal {
+                    place = Place { first_entry, rank: entries[first_entry].times };
+                    entries[first_entry].times += 1;
+                    continue;
+                }
+                open[usize::from(slot)] = is_lone.then_some(entries.len() as u8);
                 let ban_slot = if plan.ban > 0 { slot_of(key.ban().into()) } else { 0 };
-                checks.extend([known as u8 + 1, slot_of(key.as_str().into()), ban_slot]);
+                entries.push(Entry { plan, slots: [slot, ban_slot], has_next: index + 1 < job.checks.len(), times: 1 });
             }
+            places.push(place);
         }
-        Self { keys, args: [head, checks] }
+        let (args, entries) = encode(header, &entries);
+        Self { keys, layout: Layout { places, entries, answers: args[1].len() / 4 }, args }
     }
 }
 
-/// The script's reply, read one check at a time.
+fn encode(header: Header, entries: &[Entry<'_>]) -> ([Vec<u8>; 2], Vec<(usize, u8)>) {
+    let mut head = Vec::with_capacity(128);
+    let numbers = [header.now.unwrap_or(0), header.grace, header.cold_since.unwrap_or(0)];
+    push_doubles(&mut head, numbers.map(|n| n as f64));
+    head.push(header.in_cluster.into());
+
+    let (mut plans, mut checks) = (Vec::<(Plan, u8)>::new(), Vec::with_capacity(4 * entries.len()));
+    let mut push = |plan: &Plan, times, entry: &Entry<'_>| {
+        let known = plans.iter().rposition(|known| (&known.0, known.1) == (plan, times)).unwrap_or_else(|| {
+            plan.encode(times, &mut head);
+            plans.push((*plan, times));
+            plans.len() - 1
+        });
+        checks.extend([known as u8 + 1, entry.slots[0], entry.slots[1], entry.has_next.into()]);
+        checks.len() / 4 - 1
+    };
+    let starts = entries.iter().map(|entry| {
+        if entry.times == 1 {
+            return (push(entry.plan, 1, entry), 1);
+        }
+        // The peek that follows is the refusal for those that did not fit.
+        let start = push(&Plan { op: Op::Fill, ..*entry.plan }, entry.times, entry);
+        push(&Plan { op: Op::Peek, ..*entry.plan }, 1, entry);
+        (start, entry.times)
+    });
+    let starts = starts.collect();
+    ([head, checks], starts)
+}
+
+/// The script's reply.
 pub(crate) struct Reply<'a> {
+    layout: &'a Layout,
+    answers: &'a [[[u8; 8]; NUMBERS_PER_CHECK]],
     now: u64,
-    checks: std::slice::Iter<'a, [[u8; 8]; NUMBERS_PER_CHECK]>,
     source: Source,
 }
 
 impl<'a> Reply<'a> {
-    /// `None` unless `bytes` answer exactly `count` checks.
-    pub(crate) fn new(bytes: &'a [u8], count: usize, source: Source) -> Option<Self> {
-        let (now, rest) = bytes.split_first_chunk()?;
-        let checks = rest.as_chunks().0.as_chunks().0.iter();
-        (rest.len() == count * NUMBERS_PER_CHECK * 8).then(|| Self {
-            now: f64::from_le_bytes(*now) as u64,
-            checks,
-            source,
-        })
+    /// `None` unless `bytes` fit the layout.
+    pub(crate) fn new(bytes: &'a [u8], layout: &'a Layout, source: Source) -> Option<Self> {
+        let (rest, now) = bytes.split_last_chunk()?;
+        let (answers, now) = (rest.as_chunks().0.as_chunks().0, f64::from_le_bytes(*now) as u64);
+        (rest.len() == layout.answers * NUMBERS_PER_CHECK * 8).then_some(Self { layout, answers, now, source })
     }
 
-    /// Answers the next job.
-    pub(crate) fn answer(&mut self, job: &mut Job) {
-        for (check, numbers) in job.checks.iter_mut().zip(&mut self.checks) {
-            let [ready, room, reset, stamp, mark] = numbers.map(|bytes| f64::from_le_bytes(bytes) as i64);
-            let verdict = match ready {
-                0 => Verdict::Admitted(Receipt { time: self.now, stamp: stamp as u64, mark: mark as u64 }),
+    /// Answers the job that was at `index` in the call.
+    pub(crate) fn answer(&self, index: usize, job: &mut Job) {
+        let Self { now, source, .. } = *self;
+        let Place { first_entry, rank } = self.layout.places[index];
+        let read = |at: usize| self.answers[at].map(|bytes| f64::from_le_bytes(bytes) as i64);
+        for (check, &(start, times)) in job.checks.iter_mut().zip(&self.layout.entries[first_entry..]) {
+            let [mut stamp, mut room, mut reset, mut mark] = read(start);
+            if times > 1 {
+                let (cost, rank) = (check.plan.cost.cast_signed(), i64::from(rank));
+                let admitted = (room / cost).min(times.into());
+                if rank < admitted {
+                    (room, mark) = (room - rank * cost, mark - (admitted - 1 - rank) * cost);
+                } else {
+                    [stamp, room, reset, mark] = read(start + 1);
+                }
+            }
+            let reset = reset as u64;
+            let verdict = match stamp {
+                -1 => Verdict::Exceeded,
+                -2 => Verdict::Banned,
                 ..0 => Verdict::TooCostly,
-                _ if mark < 0 => Verdict::Banned { until: ready as u64 },
-                _ => Verdict::Exceeded { until: ready as u64 },
+                _ => Verdict::Admitted(Receipt { time: now, stamp: stamp as u64, mark }),
             };
-            let Self { now, source, .. } = *self;
-            check.answer = Answer::Given(Outcome { verdict, room, reset: reset as u64, now, source });
+            check.answer = Answer::Given(Outcome { verdict, room, reset, now, source });
         }
-    }
-
-    /// Passes over the answers to a job that no longer waits for them.
-    pub(crate) fn skip(&mut self, count: usize) {
-        self.checks.by_ref().take(count).for_each(drop);
     }
 }

@@ -17,6 +17,8 @@ async fn agree_with_the_model_as_they_grow_are_refunded_and_expire() {
     {
         let (clock, mut random) = (TestClock::at(time(START)), TestRng::deterministic_rng(RngAlgorithm::ChaCha));
         let limit = Limit::named("rule").algorithm(algorithm).calls(1500).period(secs(3)).count([401]);
+        // Just below `calls`, or Hybrid would keep no bucket.
+        let limit = if algorithm == Algorithm::Hybrid { limit.burst(1499) } else { limit };
         let limiter = limiter(options(store), &clock, [limit]).await;
         let (mut charges, mut permits, mut now) = (Vec::<Charge>::new(), Vec::new(), START);
         for step in 0..6000 {

@@ -66,6 +66,7 @@ impl Terms {
             Algorithm::FixedWindow => calls - window(0),
             Algorithm::SlidingLog => log(),
             Algorithm::TokenBucket => bucket(),
+            Algorithm::Hybrid if self.burst == self.calls => log(),
             Algorithm::Hybrid => log().min(bucket()),
             Algorithm::SlidingWindow => {
                 let (overlap, period) = (i128::from(period - now % period), i128::from(period));

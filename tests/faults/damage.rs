@@ -84,8 +84,9 @@ async fn no_mutation_of_stored_state_fails_a_batch() {
     let (redis, mut random) = (Redis::start(), TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     for (algorithm, entries) in ALGORITHMS.into_iter().flat_map(|algorithm| [(algorithm, 3), (algorithm, 260)]) {
         redis.run("FLUSHALL");
-        let clock = TestClock::new();
-        let limiter = with_rule(&redis, &clock, Limit::named("rule").algorithm(algorithm).calls(400)).await;
+        let (clock, limit) = (TestClock::new(), Limit::named("rule").algorithm(algorithm).calls(400));
+        let limit = if algorithm == Algorithm::Hybrid { limit.burst(300) } else { limit };
+        let limiter = with_rule(&redis, &clock, limit).await;
         let mut permits = Vec::new();
         for _ in 0..entries {
             clock.advance(ms(50));

@@ -26,7 +26,7 @@ impl Proxy {
                     let mut reply = [0; 16_384];
                     while let Ok(length @ 1..) = server.read(&mut reply) {
                         // The script answers with one string, which is longer than any answer to a ping.
-                        let is_from_script = reply[0] == b'$' && length > 48;
+                        let is_from_script = reply[0] == b'$' && length > 40;
                         if is_from_script && is_armed.swap(false, SeqCst) || client.write_all(&reply[..length]).is_err()
                         {
                             break;

@@ -1,12 +1,20 @@
 -- Hybrid: a bucket and a log that must both admit. State: the bucket's, then the log's.
+-- A bucket as large as `calls` never binds, so the driver runs such a rule as a plain log.
 function define.hy()
   local bucket, log = use('tb'), use('sl')
-  local charge_bucket, charge_log, OFFSET = bucket.charge, log.charge, bucket.size
+
+  -- A log that has had no bucket gets one as if all its charges were made with the last of them.
+  local function with_bucket(plan, state, slot)
+    if not state or string.byte(state) == BUCKET_FORMAT then return state end
+    local _, room, reset = log.charge({ period = plan.period, calls = MOST, cost = 0 }, state, slot)
+    return room < MOST and bucket.after(plan, reset - plan.period, MOST - room) .. state
+  end
 
   local function charge(plan, state, slot)
-    local ready, room, reset, time, mark, front, expires, expired = charge_bucket(plan, state)
+    state = with_bucket(plan, state, slot)
+    local ready, room, reset, time, mark, front, expires, expired = bucket.charge(plan, state)
     local log_ready, log_room, log_reset, stamp, _, both, log_expires, log_expired =
-      charge_log(plan, state, slot, OFFSET, time, front)
+      log.charge(plan, state, slot, time, front)
 
     if log_room < room then room = log_room end
     if log_reset > reset then reset = log_reset end
@@ -18,9 +26,9 @@ function define.hy()
 
   local function refund(plan, state, slot)
     local front, expires = bucket.refund(plan, state)
-    local both, log_expires = log.refund(plan, state, slot, OFFSET)
+    local both, log_expires = log.refund(plan, state, slot)
     if not both then return end
-    return front and front .. sub(both, OFFSET + 1) or both, math.max(expires or 0, log_expires)
+    return front and front .. sub(both, BUCKET_SIZE + 1) or both, math.max(expires or 0, log_expires)
   end
 
   return { charge = charge, refund = refund }

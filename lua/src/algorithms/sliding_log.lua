@@ -6,50 +6,50 @@
 function define.sl()
   local HEADER, HEADER_SIZE = '<BI6I6I3I5I5', 26
   local TOTALS = MOST + 1
-  local chunks = use('chunks')
-  local CHUNK = chunks.size
+  find_lists()
 
-  local layouts = {}
+  -- By the width of an entry's time, less one.
+  local LAYOUTS = { '<I2I5', '<I3I5', '<I4I5', '<I5I5' }
 
-  -- How a plan's log is laid out, `offset` bytes into the state.
-  local function layout_of(plan, offset)
-    local name = plan.period * 100 + offset
-    if not layouts[name] then
-      local width = 2
-      while 256 ^ width < plan.period do width = width + 1 end
-      local entry, start, size = 'I' .. whole(width) .. 'I5', offset + HEADER_SIZE, width + 5
-      local function write(slot, ttl)
-        local state = states[slot]
-        local _, _, _, count = decode(HEADER, state, offset + 1)
-        return chunks.write(slot, ttl, start, size, count - (#state - start) / size)
-      end
-      layouts[name] = {
-        offset = offset, start = start, size = size, times = 256 ^ width, write = write,
-        entry = '<' .. entry, header_and_entry = HEADER .. entry,
-      }
-    end
-    plan.layout = layouts[name]
+  local function lay_out(plan)
+    local period = plan.period
+    local width = period <= 2 ^ 16 and 2 or period <= 2 ^ 24 and 3 or period <= 2 ^ 32 and 4 or 5
+    local entry = LAYOUTS[width - 1]
+    plan.layout = { entry = entry, size = width + 5, times = 256 ^ width, header_and_entry = HEADER .. entry }
     return plan.layout
   end
 
-  -- The header, and how many of the entries are held in the string itself.
-  local function read(layout, state, slot)
-    local held = state and (#state - layout.start) / layout.size
-    if not held or held < 0 or held % 1 ~= 0 then return end
-    local format, last, oldest, count, base, total = decode(HEADER, state, layout.offset + 1)
-    if format == FORMAT and last < FUTURE and oldest <= last
-      and (count == held or count > held and count - held <= chunks.capacity(slot)) then
-      return last, oldest, count, base, total, held
+  -- The header, how many entries the string itself holds, and how many bytes come before them.
+  -- Those include Hybrid's bucket, if there is one.
+  local function read(size, state, slot)
+    if not state or #state < HEADER_SIZE then return end
+    local start = HEADER_SIZE
+    local format, last, oldest, count, base, total = decode(HEADER, state)
+    if format == BUCKET_FORMAT and #state >= BUCKET_SIZE + HEADER_SIZE then
+      start = BUCKET_SIZE + HEADER_SIZE
+      format, last, oldest, count, base, total = decode(HEADER, state, BUCKET_SIZE + 1)
+    end
+    local held = (#state - start) / size
+    if format == FORMAT and last < FUTURE and oldest <= last and (count == held or count > held and held % 1 == 0
+      and lists[slot] and count - held <= lists[slot].length * CHUNK) then
+      return last, oldest, count, base, total, held, start
+    end
+  end
+
+  local function write_in_chunks(slot, size)
+    writers[slot] = function(ttl)
+      local _, _, count, _, _, held, start = read(size, states[slot], slot)
+      return count and use('chunks').write(slot, ttl, start, size, count - held)
     end
   end
 
   -- A function from an entry's index to its time and the total before it.
-  local function entries(layout, state, slot, last, held)
+  local function entries(layout, state, slot, last, held, start)
     return function(index)
-      local bytes, at = state, layout.start + (index - 1) * layout.size
+      local bytes, at = state, start + (index - 1) * layout.size
       if index > held then
         local older = index - held - 1
-        bytes, at = chunks.read(slot, floor(older / CHUNK) + 1, layout.size), older % CHUNK * layout.size
+        bytes, at = use('chunks').read(slot, floor(older / CHUNK) + 1, layout.size), older % CHUNK * layout.size
       end
       local time, before = decode(layout.entry, bytes, at + 1)
       return last - (last - time) % layout.times, before
@@ -73,11 +73,10 @@ function define.sl()
     return last - last % period + 2 * period
   end
 
-  -- Hybrid passes its bucket's size, time and new state, which goes in front of the log.
-  local function charge(plan, state, slot, offset, time, front)
-    local layout = plan.layout or layout_of(plan, offset or 0)
-    local period, cost = plan.period, plan.cost
-    local last, oldest, count, base, total, held = read(layout, state, slot)
+  -- Hybrid passes its bucket's time and new state, which goes in front of the log.
+  local function charge(plan, state, slot, time, front)
+    local layout, period, cost = plan.layout or lay_out(plan), plan.period, plan.cost
+    local last, oldest, count, base, total, held, start = read(layout.size, state, slot)
     local expired = last and expiry(last, period)
     time = time or now
     if last and last > time then time = last end
@@ -86,7 +85,7 @@ function define.sl()
     if not last or last <= horizon or count == 0 then
       oldest, count, base, total, held = time, 0, 0, 0, 0
     elseif oldest <= horizon then
-      entry = entries(layout, state, slot, last, held)
+      entry = entries(layout, state, slot, last, held, start)
       count = math.max(newest_that(function(index) return entry(index) > horizon end, count - 1), 1)
       oldest, base = entry(count)
     end
@@ -94,7 +93,7 @@ function define.sl()
     local spent = (total - base) % TOTALS
     local room = plan.calls - spent
     if cost > room and not plan.forced then
-      entry = entry or entries(layout, state, slot, last, held)
+      entry = entry or entries(layout, state, slot, last, held, start)
       local may_stay = newest_that(function(index)
         local _, before = entry(index)
         return (total - before) % TOTALS + cost <= plan.calls
@@ -111,14 +110,13 @@ function define.sl()
       head = encode(layout.header_and_entry, FORMAT, time, oldest, count + 1, base, new_total,
         time % layout.times, total)
     end
-    if count >= CHUNK or count > held then writers[slot] = layout.write end
-    if count > 0 then
-      local start = layout.start
-      state = (front or '') .. head .. sub(state, start + 1, start + (count < held and count or held) * layout.size)
-    else
-      state = front and front .. head or head
+    if count >= CHUNK or lists[slot] then
+      expired = nil
+      write_in_chunks(slot, layout.size)
     end
-    return 0, room, time + period, time, 0, state, expiry(time, period), expired
+    if front then head = front .. head end
+    if count > 0 then head = head .. sub(state, start + 1, start + (count < held and count or held) * layout.size) end
+    return 0, room, time + period, time, 0, head, expiry(time, period), expired
   end
 
   -- The first `count` entries of `body`, with `amount` taken from each total.
@@ -134,13 +132,13 @@ function define.sl()
     return table.concat(pieces)
   end
 
-  local function refund(plan, state, slot, offset)
-    local layout = plan.layout or layout_of(plan, offset or 0)
-    local last, oldest, count, base, total, held = read(layout, state, slot)
+  local function refund(plan, state, slot)
+    local layout = plan.layout or lay_out(plan)
+    local last, oldest, count, base, total, held, start = read(layout.size, state, slot)
     local stamp, size = plan.stamp, layout.size
     if not last or count == 0 or stamp < oldest or stamp + plan.period <= now then return end
 
-    local entry = entries(layout, state, slot, last, held)
+    local entry = entries(layout, state, slot, last, held, start)
     local function is_newer(index) return entry(index) > stamp end
     local newer = newest_that(is_newer, held > 0 and not is_newer(held) and held - 1 or count - 1)
     local time, before = entry(newer + 1)
@@ -150,20 +148,20 @@ function define.sl()
     local amount = math.min(plan.refund, charged)
 
     -- An emptied entry goes, so that refunded requests cannot grow the log.
-    local emptied, stored = amount == charged, count
+    local emptied, old_count = amount == charged, count
     if emptied then
       count = count - 1
       if newer == 0 and count > 0 then last = entry(2) end
       if newer == count and count > 0 then oldest = entry(count) end
     end
 
-    local body = sub(state, layout.start + 1)
-    if newer >= held then body = body .. chunks.take(slot, floor((newer - held) / CHUNK) + 1, size) end
-    if stored > held then writers[slot] = layout.write end
-    return sub(state, 1, layout.offset)
+    local body = sub(state, start + 1)
+    if newer >= held then body = body .. use('chunks').take(slot, floor((newer - held) / CHUNK) + 1, size) end
+    if lists[slot] then write_in_chunks(slot, size) end
+    return sub(state, 1, start - HEADER_SIZE)
       .. encode(HEADER, FORMAT, last, oldest, count, base, (total - amount) % TOTALS)
       .. lowered(layout, body, newer, amount)
-      .. sub(body, (emptied and newer + 1 or newer) * size + 1, stored * size), expiry(last, plan.period)
+      .. sub(body, (emptied and newer + 1 or newer) * size + 1, old_count * size), expiry(last, plan.period)
   end
 
   return { charge = charge, refund = refund }

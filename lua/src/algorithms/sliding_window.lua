@@ -39,15 +39,15 @@ function define.sw()
     end
 
     current = current + cost
-    return 0, room, expires, time, since,
+    return 0, room, expires, since, 0,
       encode(STATE, FORMAT, since, time, current < MOST and current or MOST, previous), expires, expired
   end
 
   local function refund(plan, state)
     local period = plan.period
     local since, time, opened, current, previous, expired = read(state, period)
-    if not expired or since ~= plan.mark or plan.stamp < opened - period then return end
-    if plan.stamp >= opened then
+    if not expired or since ~= plan.stamp or plan.time < opened - period then return end
+    if plan.time >= opened then
       current = math.max(current - plan.refund, 0)
     else
       previous = math.max(previous - plan.refund, 0)

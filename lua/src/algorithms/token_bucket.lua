@@ -2,7 +2,7 @@
 -- State: the times of the first charge, the latest change and the expiry; `burst` at that change;
 -- the debt in whole tokens and in 1/period parts of one; a running total of all charges.
 function define.tb()
-  local STATE, SIZE = '<BI6I6I6I5I5I5I6', 40
+  local STATE = '<BI6I6I6I5I5I5I6'
   local TOTALS = 2 ^ 48
   -- A huge debt with a slow refill must still give times that fit in six bytes.
   local LONGEST = 36500 * DAY
@@ -10,10 +10,10 @@ function define.tb()
   -- The state as of now. Hybrid keeps its log behind it, in the same string.
   local function read(plan, state)
     local format, since, last, expired, size, debt, parts, total
-    if state and #state >= SIZE then
+    if state and #state >= BUCKET_SIZE then
       format, since, last, expired, size, debt, parts, total = decode(STATE, state)
     end
-    if format ~= FORMAT or last > FUTURE then
+    if format ~= BUCKET_FORMAT or last > FUTURE then
       since, expired, debt, parts, total = now, nil, plan.cold_debt, 0, 0
       last = debt > 0 and cold_since > 0 and cold_since or now
     elseif size > plan.burst and debt >= plan.burst then
@@ -51,7 +51,7 @@ function define.tb()
     local expires = expired
     if not expired or expired < reset then expires = reset + -reset % plan.period end
     return 0, room, reset, time, total,
-      encode(STATE, FORMAT, since, time, expires, burst, debt, parts, total), expires, expired
+      encode(STATE, BUCKET_FORMAT, since, time, expires, burst, debt, parts, total), expires, expired
   end
 
   -- Refill may have repaid the charge already, and giving it back again would erase someone else's.
@@ -74,8 +74,13 @@ function define.tb()
 
     if debt < 0 then debt, parts = 0, 0 end
     if later == 0 then total = (total - plan.refund) % TOTALS end
-    return encode(STATE, FORMAT, since, time, expires, plan.burst, debt, parts, total), expires
+    return encode(STATE, BUCKET_FORMAT, since, time, expires, plan.burst, debt, parts, total), expires
   end
 
-  return { charge = charge, refund = refund, size = SIZE }
+  -- The state of a bucket from which `spent` was taken at `time`.
+  local function after(plan, time, spent)
+    return encode(STATE, BUCKET_FORMAT, now, time, 0, plan.burst, math.min(spent, plan.burst), 0, 0)
+  end
+
+  return { charge = charge, refund = refund, after = after }
 end

@@ -42,7 +42,8 @@ fn run(lua: &Lua, keyspace: &mut Keyspace, words: &[&[u8]]) -> Result<Value> {
             let index: usize = number(index)?;
             return text(list(keyspace, key).and_then(|list| list.get(index)).map(AsRef::as_ref));
         }
-        [b"SET", key, value, b"KEEPTTL"] => keyspace.set(key, value, None),
+        // The script uses SETRANGE only to replace a whole value.
+        [b"SET", key, value, b"KEEPTTL"] | [b"SETRANGE", key, b"0", value] => keyspace.set(key, value, None),
         [b"SET", key, value, b"PX", ttl] => keyspace.set(key, value, Some(now + number::<u64>(ttl)?)),
         [b"DEL", key] => keyspace.remove(key),
         [b"PEXPIRE", key, ttl] => {

@@ -47,15 +47,14 @@ impl Memory {
     }
 
     fn run_batch(&self, header: Header, jobs: &mut [Job], source: Source) -> mlua::Result<()> {
-        let Call { keys, args: [head, checks] } = Call::new(header, jobs.iter());
+        let Call { keys, args: [head, checks], layout } = Call::new(header, jobs.iter());
         let globals = self.lua.globals();
         globals.raw_set("KEYS", self.lua.create_sequence_from(keys.iter().map(AsRef::<str>::as_ref))?)?;
         globals.raw_set("ARGV", [self.lua.create_string(head)?, self.lua.create_string(checks)?])?;
 
         let bytes = self.script.call::<LuaString>(())?.as_bytes();
-        let count = jobs.iter().map(|job| job.checks.len()).sum();
-        let mut reply = Reply::new(&bytes, count, source).ok_or_else(|| mlua::Error::runtime("a malformed reply"))?;
-        jobs.iter_mut().for_each(|job| reply.answer(job));
+        let reply = Reply::new(&bytes, &layout, source).ok_or_else(|| mlua::Error::runtime("a malformed reply"))?;
+        jobs.iter_mut().enumerate().for_each(|(index, job)| reply.answer(index, job));
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use super::fault::Fault;
 use super::node::Node;
 use crate::job::{Answer, Job};
 use crate::options::Topology;
-use crate::script::{Call, Header, Reply, Source};
+use crate::script::{Call, Header, Layout, Reply, Source};
 
 /// How long a job waits for the rest of its keys to cross to their new node.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(2);
@@ -101,10 +101,10 @@ async fn pipeline(
     Ok(replies.into_iter().zip(is_wanted).filter_map(|(reply, is_wanted)| is_wanted.then_some(reply)).collect())
 }
 
-/// A job's place in a run. It is empty once the job's deadline has passed.
-struct Seat {
-    waiting: Option<Waiting>,
-    checks: usize,
+/// The jobs of one run. A job's seat is empty once its deadline has passed.
+struct Group {
+    seats: Vec<Option<Waiting>>,
+    layout: Layout,
 }
 
 impl Router {
@@ -119,7 +119,7 @@ impl Router {
     }
 
     /// Splits a batch into runs: one, or on a sharded store one for each slot.
-    fn seat(&self, mut batch: Vec<Waiting>) -> (Vec<Run>, Vec<Vec<Seat>>) {
+    fn seat(&self, mut batch: Vec<Waiting>) -> (Vec<Run>, Vec<Group>) {
         let is_sharded = self.is_sharded.get();
         if is_sharded {
             batch.sort_by_cached_key(|waiting| waiting.job.slot());
@@ -128,53 +128,54 @@ impl Router {
             !is_sharded || a.manner.max(b.manner) == Manner::Batched && a.job.slot() == b.job.slot()
         };
         let (header, groups) = (self.header(), batch.chunk_by(share_a_run));
-        let (runs, lengths): (Vec<_>, Vec<_>) = groups
+        let (runs, shapes): (Vec<_>, Vec<_>) = groups
             .map(|group| {
                 let call = Call::new(header, group.iter().map(|waiting| &waiting.job));
-                (Run::new(&call, group[0].manner == Manner::Asking), group.len())
+                (Run::new(&call, group[0].manner == Manner::Asking), (group.len(), call.layout))
             })
             .unzip();
-        let mut seats =
-            batch.into_iter().map(|waiting| Seat { checks: waiting.job.checks.len(), waiting: Some(waiting) });
-        (runs, lengths.into_iter().map(|length| seats.by_ref().take(length).collect()).collect())
+        let mut seats = batch.into_iter().map(Some);
+        let group = |(length, layout)| Group { seats: seats.by_ref().take(length).collect(), layout };
+        (runs, shapes.into_iter().map(group).collect())
     }
 
     pub(super) async fn send(self: Rc<Self>, node: Rc<Node>, batch: Vec<Waiting>) {
         let (started, epoch, checks) = (Instant::now(), node.epoch(), batch.iter().map(|w| w.job.checks.len()).sum());
-        let (runs, mut seats) = self.seat(batch);
+        let (runs, mut groups) = self.seat(batch);
         let unanswered = std::cell::Cell::new(Answer::Unsent);
         let mut exchange = pin!(async {
             let mut connection = node.connection().await?;
             unanswered.set(Answer::Lost);
             execute(&mut connection, &runs).await
         });
-        let abandon = |seats: &mut [Vec<Seat>], is_over: &dyn Fn(&Waiting) -> bool| {
-            let over = seats.iter_mut().flatten().filter_map(|seat| seat.waiting.take_if(|waiting| is_over(waiting)));
+        let abandon = |groups: &mut [Group], is_over: &dyn Fn(&Waiting) -> bool| {
+            let seats = groups.iter_mut().flat_map(|group| &mut group.seats);
+            let over = seats.filter_map(|seat| seat.take_if(|waiting| is_over(waiting)));
             self.context.fall_back(over.map(|waiting| waiting.job.with_answer(unanswered.get())));
         };
 
         // Each job leaves at its own deadline, so an old one does not take its neighbours with it.
         let result = loop {
-            let deadlines = seats.iter().flatten().filter_map(|seat| Some(seat.waiting.as_ref()?.deadline));
+            let deadlines = groups.iter().flat_map(|group| &group.seats).flatten().map(|waiting| waiting.deadline);
             let Some(deadline) = deadlines.min() else { break Err(Fault::timeout(self.timeout)) };
             tokio::select! {
                 biased;
                 result = &mut exchange => break result,
                 () = sleep_until(deadline) => {
                     let now = Instant::now();
-                    abandon(&mut seats, &|waiting| waiting.deadline <= now);
+                    abandon(&mut groups, &|waiting| waiting.deadline <= now);
                 }
             }
         };
         let result = result.and_then(|replies| {
-            let results = seats.iter_mut().zip(replies).map(|(seats, reply)| self.receive(&node, seats, reply));
+            let results = groups.iter_mut().zip(replies).map(|(group, reply)| self.receive(&node, group, reply));
             results.fold(Ok(()), Result::and)
         });
         match result {
             Ok(()) => node.succeeded(checks, started.elapsed()),
             Err(fault) => {
                 node.failed(epoch, &fault);
-                abandon(&mut seats, &|_| true);
+                abandon(&mut groups, &|_| true);
             }
         }
         node.landed();
@@ -182,27 +183,24 @@ impl Router {
     }
 
     /// Finishes or redirects the jobs of one run. On a fault they stay in their seats.
-    fn receive(self: &Rc<Self>, node: &Node, seats: &mut [Seat], reply: Value) -> Result<(), Fault> {
+    fn receive(self: &Rc<Self>, node: &Node, Group { seats, layout }: &mut Group, reply: Value) -> Result<(), Fault> {
         let bytes = match reply {
             Value::BulkString(bytes) => bytes,
             Value::ServerError(error) => return self.redirect(node, seats, error.into()),
             _ => Vec::new(),
         };
-        let mut reply = Reply::new(&bytes, seats.iter().map(|seat| seat.checks).sum(), Source::Primary)
-            .ok_or_else(|| Fault::Passing("the script's reply is malformed".into()))?;
-        Job::finish_all(seats.iter_mut().filter_map(|seat| {
-            let Some(Waiting { mut job, .. }) = seat.waiting.take() else {
-                reply.skip(seat.checks);
-                return None;
-            };
-            reply.answer(&mut job);
+        let reply = Reply::new(&bytes, layout, Source::Primary);
+        let reply = reply.ok_or_else(|| Fault::Passing("the script's reply is malformed".into()))?;
+        Job::finish_all(seats.iter_mut().enumerate().filter_map(|(index, seat)| {
+            let mut job = seat.take()?.job;
+            reply.answer(index, &mut job);
             Some(job)
         }));
         Ok(())
     }
 
     /// Handles the errors by which a server declines to run a script at all.
-    fn redirect(self: &Rc<Self>, from: &Node, seats: &mut [Seat], error: RedisError) -> Result<(), Fault> {
+    fn redirect(self: &Rc<Self>, from: &Node, seats: &mut [Option<Waiting>], error: RedisError) -> Result<(), Fault> {
         use ServerErrorKind::{Ask, CrossSlot, Moved, TryAgain};
 
         let ErrorKind::Server(kind @ (Ask | CrossSlot | Moved | TryAgain)) = error.kind() else {
@@ -214,10 +212,10 @@ impl Router {
         }
         if kind == CrossSlot && self.is_sharded.replace(true) && seats.len() == 1 {
             // Its keys share a slot by our count, so sending it again would change nothing.
-            seats[0].waiting.as_ref().and_then(|waiting| waiting.job.slot()).map_or(Ok(()), |_| Err(error))?;
+            seats[0].as_ref().and_then(|waiting| waiting.job.slot()).map_or(Ok(()), |_| Err(error))?;
         }
         let target = target.map(|(address, slot)| self.node(&address).map(|node| (node, slot))).transpose()?;
-        let jobs = seats.iter_mut().filter_map(|seat| seat.waiting.take());
+        let jobs = seats.iter_mut().filter_map(Option::take);
         let in_manner = |manner| move |waiting| Waiting { manner, ..waiting };
         match target {
             Some((node, slot)) if kind == Moved => {
