@@ -7,16 +7,21 @@ local function read_plans(bytes, at)
     op, code, shadow, times, period, calls, burst, cost, ban, pending, cold_debt, refund, time, stamp, mark, at =
       decode('<Bc2BBddddddddddd', bytes, at)
     local algorithm = use(code == 'hy' and burst == calls and cold_debt == 0 and 'sl' or code)
-    local plan = {
-      op = op, algorithm = algorithm, run = algorithm.charge, shadow = shadow == 1, layout = false,
-      period = period, calls = calls, burst = burst, cost = cost, ban = ban, pending = pending, cold_debt = cold_debt,
-      is_dry = op == DOOMED or op == PEEK,
-    }
-    if op ~= CHARGE and not plan.is_dry then
-      plan.run, plan.forced, plan.times = use('operations')[op], true, times
-      plan.refund, plan.time, plan.stamp, plan.mark = refund, time, stamp, mark
-    elseif cost > burst then
-      plan.run, plan.cost = use('operations').never, 0
+    -- Each kind of plan has at most sixteen fields, beyond which a table doubles in size.
+    local plan
+    if op == CHARGE or op == DOOMED or op == PEEK then
+      plan = {
+        op = op, algorithm = algorithm, run = algorithm.charge, shadow = shadow == 1,
+        is_dry = op == DOOMED or op == PEEK,
+        period = period, calls = calls, burst = burst, cost = cost, cold_debt = cold_debt, pending = pending, ban = ban,
+      }
+      if cost > burst then plan.run, plan.cost = use('operations').never, 0 end
+    else
+      plan = {
+        op = op, algorithm = algorithm, run = use('operations')[op], forced = true, times = times,
+        period = period, calls = calls, burst = burst, cost = cost, cold_debt = cold_debt, pending = pending,
+        refund = refund, time = time, stamp = stamp, mark = mark,
+      }
     end
     plans[#plans + 1] = plan
   end

@@ -12,6 +12,7 @@ pub const SCRIPT: &str = concat!(
     include_str!("algorithms/sliding_log.lua"),
     include_str!("algorithms/hybrid.lua"),
     include_str!("algorithms/concurrency.lua"),
+    include_str!("log_entries.lua"),
     include_str!("ban.lua"),
     include_str!("operations.lua"),
     include_str!("driver.lua"),

@@ -5,8 +5,8 @@ function define.operations()
   -- Gives back plan.refund, then spends plan.cost whether it fits or not.
   operations[SETTLE] = function(plan, state, slot)
     if plan.refund > 0 then
-      local refunded, expires = plan.algorithm.refund(plan, state, slot)
-      if refunded then store(slot, refunded, expires) end
+      local refunded, expires, expired = plan.algorithm.refund(plan, state, slot)
+      if refunded then store(slot, refunded, expires, expired) end
     end
     if plan.cost == 0 then return 0, 0, 0, 0, 0 end
     return plan.algorithm.charge(plan, states[slot], slot)
@@ -14,11 +14,13 @@ function define.operations()
 
   -- Spends as many of plan.times charges as fit, in one go. The room that it found tells how many.
   operations[FILL] = function(plan, state, slot)
-    local each = plan.each or plan.cost
-    plan.each, plan.cost = each, 0
+    local each = plan.cost
+    plan.cost = 0
     local _, room = plan.algorithm.charge(plan, state, slot)
     plan.cost = each * math.max(math.min(plan.times, floor(room / each)), 0)
-    return plan.algorithm.charge(plan, state, slot)
+    local ready, _, reset, stamp, mark, spent, expires, expired = plan.algorithm.charge(plan, state, slot)
+    plan.cost = each
+    return ready, room, reset, stamp, mark, spent, expires, expired
   end
 
   operations[RESET] = function()

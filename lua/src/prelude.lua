@@ -56,7 +56,7 @@ local is_small = #KEYS <= 4
 
 local function store(slot, state, expires, expired)
   states[slot] = state
-  if expires ~= expired or is_small then expiries[slot] = expires end
+  if expires ~= expired or is_small or writers[slot] then expiries[slot] = expires end
 end
 
 local function whole(number)
@@ -98,4 +98,4 @@ end
 --
 -- refund(plan, state, slot) gives back plan.refund of the charge made at plan.time, with
 -- plan.stamp and plan.mark:
---   the new state and its expiry, or nothing if none of that charge is left
+--   the same last three, or nothing if none of that charge is left

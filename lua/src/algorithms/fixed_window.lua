@@ -47,7 +47,8 @@ function define.fw()
   local function refund(plan, state)
     local since, closes, count = read(state)
     if since ~= plan.stamp then return end
-    return encode(STATE, FORMAT, since, closes, math.max(count - plan.refund, 0)), expiry(plan.period, closes)
+    local expires = expiry(plan.period, closes)
+    return encode(STATE, FORMAT, since, closes, math.max(count - plan.refund, 0)), expires, expires
   end
 
   return { charge = charge, refund = refund }

@@ -28,7 +28,8 @@ function define.hy()
     local front, expires = bucket.refund(plan, state)
     local both, log_expires = log.refund(plan, state, slot)
     if not both then return end
-    return front and front .. sub(both, BUCKET_SIZE + 1) or both, math.max(expires or 0, log_expires)
+    expires = math.max(expires or 0, log_expires)
+    return front and front .. sub(both, BUCKET_SIZE + 1) or both, expires, expires
   end
 
   return { charge = charge, refund = refund }

@@ -52,7 +52,7 @@ function define.sw()
     else
       previous = math.max(previous - plan.refund, 0)
     end
-    return encode(STATE, FORMAT, since, time, current, previous), opened + 2 * period
+    return encode(STATE, FORMAT, since, time, current, previous), opened + 2 * period, expired
   end
 
   return { charge = charge, refund = refund }

@@ -74,7 +74,7 @@ function define.tb()
 
     if debt < 0 then debt, parts = 0, 0 end
     if later == 0 then total = (total - plan.refund) % TOTALS end
-    return encode(STATE, BUCKET_FORMAT, since, time, expires, plan.burst, debt, parts, total), expires
+    return encode(STATE, BUCKET_FORMAT, since, time, expires, plan.burst, debt, parts, total), expires, expires
   end
 
   -- The state of a bucket from which `spent` was taken at `time`.

@@ -153,9 +153,8 @@ impl Router {
     }
 
     fn pump(self: &Rc<Self>, node: &Rc<Node>) {
-        let now = Instant::now();
-        self.context.fall_back(node.take_hopeless(now));
-        while let Some(batch) = node.take_batch(now) {
+        self.context.fall_back(node.take_hopeless(Instant::now()));
+        while let Some(batch) = node.take_batch() {
             spawn_local(Rc::clone(self).send(Rc::clone(node), batch));
         }
     }

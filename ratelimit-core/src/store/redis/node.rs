@@ -24,9 +24,9 @@ const FAILURES_TO_OPEN: u32 = 3;
 /// that the server had closed could not be sent again.
 const STALE: Duration = Duration::from_millis(500);
 const MAX_IN_FLIGHT: usize = 4;
-/// Checks gather while a call is in flight. Once it has been out this long the wait is for the
-/// network, not for Redis, and another call is better sent alongside.
-const OVERLAP_AFTER: Duration = Duration::from_micros(300);
+/// Checks gather while a call is in flight, which makes batches large. If even the quickest calls take
+/// this long, the wait is for the network, and the next batch is better sent alongside.
+const DISTANT: Duration = Duration::from_micros(500);
 
 /// Counts the connections that a node has had, so that a failure is blamed on its own only.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,8 @@ pub(super) struct Node {
     held: Mutex<Option<Connection>>,
     epoch: Cell<Epoch>,
     last_used: Cell<Instant>,
+    /// The shortest recent round trip.
+    distance: Cell<Duration>,
     queue: RefCell<VecDeque<Waiting>>,
     in_flight: Cell<usize>,
     failures: Cell<u32>,
@@ -58,6 +60,7 @@ impl Node {
             held: Mutex::new(None),
             epoch: Cell::new(Epoch(0)),
             last_used: Cell::new(Instant::now()),
+            distance: Cell::new(Duration::MAX),
             queue: RefCell::default(),
             in_flight: Cell::new(0),
             failures: Cell::new(0),
@@ -112,18 +115,16 @@ impl Node {
     }
 
     /// The next batch, if one should be sent now. [`landed`](Self::landed) must follow.
-    pub(super) fn take_batch(&self, now: Instant) -> Option<Vec<Waiting>> {
+    pub(super) fn take_batch(&self) -> Option<Vec<Waiting>> {
         let mut queue = self.queue.borrow_mut();
         let length = Job::batch_length(queue.iter().map(|waiting| &waiting.job));
         let is_due = match self.in_flight.get() {
             0 => true,
             MAX_IN_FLIGHT.. => false,
-            _ => length < queue.len() || now.duration_since(self.last_used.get()) >= OVERLAP_AFTER,
+            _ => length < queue.len() || self.distance.get() >= DISTANT,
         };
         (is_due && !queue.is_empty()).then(|| {
-            if self.in_flight.replace(self.in_flight.get() + 1) > 0 {
-                self.last_used.set(now);
-            }
+            self.in_flight.set(self.in_flight.get() + 1);
             queue.drain(..length.max(1)).collect()
         })
     }
@@ -150,6 +151,7 @@ impl Node {
             telemetry::breaker(&self.name, false);
         }
         self.failures.set(0);
+        self.distance.set(latency.min(self.distance.get().saturating_add(latency / 1024)));
         self.board.update(&self.name, |health| (health.state, health.latency) = (NodeState::Up, Some(latency)));
         if checks > 0 {
             telemetry::batch(&self.name, checks, latency);
