@@ -29,7 +29,7 @@ pub(crate) async fn admit(shared: &Shared, uses: &[Use], request: &HttpRequest) 
     let address = LazyCell::new(|| client_ip::resolve(request, options, &shared.untrusted_proxy_warning));
     let is_exempt = !options.enabled || options.exempt_ips.iter().any(|network| network.contains(*address));
 
-    let mut demands = Demands::new();
+    let mut demands = Demands::with_capacity(uses.len());
     let (mut claims, mut hook_error) = (None, None);
     for rule in uses.iter().filter(|_| !is_exempt) {
         if Ledger::has(request, shared, rule.id) {

@@ -33,15 +33,20 @@ pub(crate) fn epoch_seconds(time: SystemTime) -> u64 {
     seconds(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
 }
 
+/// With one allocation, where `HeaderValue::from` makes two.
+fn number(value: u64) -> HeaderValue {
+    HeaderValue::from_str(itoa::Buffer::new().format(value)).unwrap_or_else(|_| value.into())
+}
+
 /// Adds the budget's headers, unless a decision further in has already.
 pub(crate) fn describe(headers: &mut HeaderMap, style: Headers, status: impl FnOnce() -> Option<Status>) {
     let classic = matches!(style, Headers::XRateLimit | Headers::Both) && !headers.contains_key(&LIMIT);
     let ietf = matches!(style, Headers::Ietf | Headers::Both) && !headers.contains_key(&IETF_STATUS);
     let Some(status) = (classic || ietf).then(status).flatten() else { return };
     if classic {
-        headers.insert(LIMIT.clone(), status.limit().into());
-        headers.insert(REMAINING.clone(), status.remaining().into());
-        headers.insert(RESET.clone(), epoch_seconds(status.reset()).into());
+        headers.insert(LIMIT.clone(), number(status.limit()));
+        headers.insert(REMAINING.clone(), number(status.remaining()));
+        headers.insert(RESET.clone(), number(epoch_seconds(status.reset())));
     }
     if ietf {
         let (name, remaining, reset) = (policy_name(&status), status.remaining(), seconds(status.reset_after()));
@@ -78,7 +83,7 @@ pub(crate) fn refuse(shared: &Shared, refusal: &Refusal, request: Option<&HttpRe
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
     if let Some(wait) = refusal.retry_after().filter(|_| !headers.contains_key(RETRY_AFTER)) {
-        headers.insert(RETRY_AFTER, seconds(wait).into());
+        headers.insert(RETRY_AFTER, number(seconds(wait)));
     }
     response
 }

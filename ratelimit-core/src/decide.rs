@@ -101,8 +101,9 @@ impl Decision {
     }
 
     async fn ask(&mut self, shared: &Shared, indexes: impl Iterator<Item = usize> + Clone, route: Route) {
-        let checks = indexes.clone().map(|index| self.demands[index].check.clone()).collect();
-        for (index, answer) in indexes.zip(shared.link.inbox.ask(checks, route).await) {
+        let answers =
+            shared.link.inbox.ask(indexes.clone().map(|index| self.demands[index].check.clone()).collect(), route);
+        for (answer, index) in answers.await.into_iter().zip(indexes) {
             self.demands[index].check.answer = answer;
         }
     }

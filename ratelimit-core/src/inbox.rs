@@ -84,10 +84,10 @@ impl Inbox {
     }
 
     /// Queues a job, and waits for an answer to each of its checks.
-    pub(crate) async fn ask(self: &Arc<Self>, checks: Checks, route: Route) -> Answers {
+    pub(crate) fn ask(self: &Arc<Self>, checks: Checks, route: Route) -> impl Future<Output = Answers> + use<> {
         let (count, (sender, receiver)) = (checks.len(), oneshot::channel());
         self.push(Job { checks, route, recipient: Recipient::Task(sender) });
-        receiver.await.unwrap_or_else(|_| Answers::from_elem(Answer::Lost, count))
+        async move { receiver.await.unwrap_or_else(|_| Answers::from_elem(Answer::Lost, count)) }
     }
 
     pub(crate) async fn rung(&self) {

@@ -6,7 +6,6 @@ use std::time::{Instant, SystemTime};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use smallvec::smallvec;
 use tokio::sync::OnceCell;
 
 use crate::catalog::{Catalog, RuleId, Settings};
@@ -128,7 +127,7 @@ impl RateLimiter {
             // The caller holds the permit, and may settle it.
             demand.policy.expect_settling();
         }
-        self.decide(smallvec![demand]).await.map_err(CheckError::Refused)
+        self.decide(vec![demand]).await.map_err(CheckError::Refused)
     }
 
     fn demand(&self, name: &str, caller: &Caller<'_>, cost: u64) -> Result<Demand, Error> {

@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use smallvec::SmallVec;
-
 use crate::job::{Check, Job, Recipient, Route};
 use crate::leases::LeaseId;
 use crate::limiter::Shared;
@@ -19,7 +17,7 @@ use crate::{OnError, Status};
 pub struct Permit {
     /// `None` when nothing was charged.
     shared: Option<Arc<Shared>>,
-    charges: SmallVec<[Charge; 1]>,
+    charges: Vec<Charge>,
 }
 
 struct Charge {
@@ -32,7 +30,8 @@ struct Charge {
 impl Permit {
     /// Takes over those of `demands` that were charged.
     pub(crate) fn new(shared: &Arc<Shared>, demands: Demands, asked: u64) -> Self {
-        let charges = demands.into_iter().filter_map(|demand| {
+        let mut charges = Vec::with_capacity(demands.len());
+        let admitted = demands.into_iter().filter_map(|demand| {
             let Outcome { verdict: Verdict::Admitted(receipt), source, .. } = *demand.check.outcome()? else {
                 return None;
             };
@@ -40,7 +39,8 @@ impl Permit {
                 .then(|| shared.link.leases.hold(demand.check.clone(), source.into(), receipt, asked));
             (demand.check.plan.op == Op::Charge).then(|| Charge { demand, actual: OnceLock::new(), lease })
         });
-        Self { shared: Some(Arc::clone(shared)), charges: charges.collect() }
+        charges.extend(admitted);
+        Self { shared: Some(Arc::clone(shared)), charges }
     }
 
     /// The budget of the rule that binds. `None` if no rule was enforced.

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use smallvec::SmallVec;
-
 use crate::catalog::{Definition, Habits};
 use crate::job::Check;
 use crate::key::KeyPattern;
@@ -38,7 +36,9 @@ pub struct Demand {
 }
 
 /// The demands of one all-or-nothing decision.
-pub type Demands = SmallVec<[Demand; 1]>;
+///
+/// On the heap, which keeps each request's future small enough to move and allocate cheaply.
+pub type Demands = Vec<Demand>;
 
 impl Policy {
     pub(crate) fn new(
