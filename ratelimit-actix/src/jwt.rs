@@ -17,11 +17,14 @@ use crate::{Claims, Error, RateLimiterOptions};
 /// A signature costs many times what the rest of a request does, so each token is verified once.
 const MAX_REMEMBERED: usize = 16_384;
 
+/// A token's claims, and the epoch seconds in which it is valid.
+type Verified = (Claims, Range<f64>);
+
 pub(crate) struct Verifier {
     key: DecodingKey,
     validation: Validation,
-    /// By the token's hash: its claims, and the epoch seconds in which it is valid.
-    verified: Mutex<LruCache<[u8; 32], (Claims, Range<f64>)>>,
+    /// By the token's hash.
+    verified: Mutex<LruCache<[u8; 32], Verified>>,
 }
 
 impl Verifier {
@@ -80,7 +83,7 @@ impl Verifier {
         valid.contains(&now.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs_f64()).then_some(claims)
     }
 
-    fn decode(&self, token: &str) -> Option<(Claims, Range<f64>)> {
+    fn decode(&self, token: &str) -> Option<Verified> {
         let claims: serde_json::Value = jsonwebtoken::decode(token, &self.key, &self.validation).ok()?.claims;
         let time = |claim, when_absent| claims.get(claim).map_or(Some(when_absent), serde_json::Value::as_f64);
         let valid = time("nbf", 0.0)?..time("exp", f64::INFINITY)?;

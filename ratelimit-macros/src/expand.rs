@@ -32,6 +32,7 @@ pub(crate) fn expand(rules: TokenStream, item: TokenStream) -> Result<TokenStrea
         param.bounds.push(syn::parse_quote!('static));
     }
     let (_, arguments, where_clause) = generics.split_for_impl();
+    let split_bounds = where_clause.map(|_| quote!(#[allow(clippy::multiple_bound_locations)]));
     let turbofish = arguments.as_turbofish();
     let handler = quote_spanned!(name.span()=> #name #turbofish);
 
@@ -39,6 +40,7 @@ pub(crate) fn expand(rules: TokenStream, item: TokenStream) -> Result<TokenStrea
     // being read as one. Hence the long names.
     Ok(quote! {
         #(#attributes)*
+        #split_bounds
         #visibility async fn #name #generics(
             __rate_limit_request: #runtime::__private::HttpRequest,
             __rate_limit_payload: #runtime::__private::Payload,

@@ -56,9 +56,9 @@ mod scoped {
 
 #[get("/generic")]
 #[rate_limit(calls = 1)]
-async fn generic<T: Display + Default, const N: usize>() -> String
+async fn generic<T, const N: usize>() -> String
 where
-    T: Copy,
+    T: Display + Default,
 {
     T::default().to_string().repeat(N)
 }

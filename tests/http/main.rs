@@ -8,6 +8,7 @@ mod attribute;
 mod callers;
 mod exactness;
 mod examples;
+mod fuzz;
 mod openapi;
 mod operating;
 mod options;
