@@ -14,7 +14,7 @@ local sub, floor = string.sub, math.floor
 
 -- The first byte of every stored value. Its low four bits are the version, and its high four, which
 -- start little real text, tell a bucket from anything else.
-local FORMAT, BUCKET_FORMAT, BUCKET_SIZE = 0xF1, 0xE1, 40
+local FORMAT, BUCKET_FORMAT, BUCKET_SIZE = 0xF1, 0xE1, 45
 local DAY = 86400000
 
 -- What a plan asks for. DOOMED judges part of a stack that is already refused, and FILL is many

@@ -87,6 +87,9 @@ impl RateLimiterBuilder {
     /// If an option or a rule is invalid, or Redis rejects a setting such as the password.
     /// A Redis that cannot be reached is no error.
     pub async fn build(self) -> Result<RateLimiter, Error> {
+        // Read before connecting, which can take a second, so that an edit made meanwhile is seen as one.
+        #[cfg(feature = "config")]
+        let contents = self.watched.as_deref().map(crate::watch::read).transpose()?;
         let jwt = Verifier::for_options(&self.options)?;
         let sites: Vec<_> = Site::all().into_iter().map(|site| (site, site.named_limits())).collect();
 
@@ -107,8 +110,8 @@ impl RateLimiterBuilder {
             ..Shared::bare(core)
         }));
         #[cfg(feature = "config")]
-        if let Some(path) = self.watched {
-            crate::watch::follow(path, &limiter)?;
+        if let Some((path, contents)) = self.watched.zip(contents) {
+            crate::watch::follow(path, contents, &limiter);
         }
         Ok(limiter)
     }

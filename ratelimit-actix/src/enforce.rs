@@ -11,7 +11,7 @@ use ratelimit_core::adapter::{Demand, Demands, Settings};
 use crate::limiter::Shared;
 use crate::permit::{Ledger, Visit};
 use crate::registry::Use;
-use crate::{Caller, Claims, Error, Origin, Quota, RuleInfo, Scope, client_ip, identity, response};
+use crate::{Algorithm, Caller, Claims, Error, Origin, Quota, RuleInfo, Scope, client_ip, identity, response};
 
 /// What a rule's hooks say about a request.
 #[derive(Default)]
@@ -36,11 +36,18 @@ pub(crate) async fn admit(shared: &Shared, uses: &[Use], request: &HttpRequest) 
             continue;
         }
         let info = &settings.policy(rule.id).info;
+        let has_cost = rule.cost.is_some() || rule.hooks.cost_with.is_some() || info.cost.from == Origin::Config;
+        if has_cost && info.algorithm.value != Algorithm::Concurrency {
+            Ledger::mark_priced(request);
+        }
         let facts = match gather(shared, rule, info, request, &mut claims).await {
             Ok(Some(facts)) => facts,
             Ok(None) => continue,
-            // A rule in shadow must not change any response.
-            Err(_) if info.shadow.value => Facts::default(),
+            // A rule in shadow must not change any response, nor keep its error from a rule that would.
+            Err(_) if info.shadow.value => {
+                claims = None;
+                Facts::default()
+            }
             Err(error) => {
                 hook_error.get_or_insert(error);
                 Facts::default()

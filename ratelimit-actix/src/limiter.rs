@@ -83,7 +83,7 @@ impl RateLimiter {
     /// If the caller is refused, no rule has the name, or the cost is above 10^12.
     pub async fn check(&self, name: &str, caller: impl Into<Caller<'_>>, cost: u64) -> Result<Permit, CheckError> {
         match self.0.core.check(name, caller, cost).await {
-            Ok(permit) => Ok(Permit::from_iter([Arc::new(permit)])),
+            Ok(permit) => Ok(Permit::inline(permit)),
             Err(error) => Err(CheckError::new(self, error)),
         }
     }

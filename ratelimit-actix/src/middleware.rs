@@ -5,9 +5,11 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use actix_web::body::MessageBody;
-use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform, forward_ready};
+use actix_web::dev::{Payload, Service, ServiceRequest, ServiceResponse, Transform, forward_ready};
 use actix_web::http::Method;
-use actix_web::http::header::{ACCESS_CONTROL_REQUEST_METHOD, CONTENT_LENGTH, ORIGIN, TRANSFER_ENCODING};
+use actix_web::http::header::{
+    ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, CONTENT_LENGTH, COOKIE, ORIGIN, TRANSFER_ENCODING,
+};
 
 use crate::registry::Use;
 use crate::{Error, RateLimiter, enforce, response};
@@ -77,12 +79,16 @@ where
 
     forward_ready!(service);
 
-    fn call(&self, request: ServiceRequest) -> Self::Future {
+    fn call(&self, mut request: ServiceRequest) -> Self::Future {
         let (service, middleware) = (Rc::clone(&self.service), Rc::clone(&self.middleware));
         Box::pin(async move {
             let RateLimiter(shared) = &middleware.limiter;
             let uses = match &middleware.rule {
-                Ok(_) if is_preflight(&request) => &[],
+                Ok(_) if is_preflight(&request) => {
+                    // HTTP/2 can carry a body that no header announces.
+                    request.set_payload(Payload::None);
+                    &[]
+                }
                 Ok(rule) => std::slice::from_ref(rule),
                 Err(_) if !shared.core.settings().options.enabled => &[],
                 Err(error) => return Ok(request.into_response(response::mistake(error))),
@@ -107,14 +113,14 @@ where
     }
 }
 
-/// A browser's preflight has no body. One that has could be a real request in disguise.
+/// A browser's preflight has no body and no credentials. One with either could be a real request in disguise.
 fn is_preflight(request: &ServiceRequest) -> bool {
     let headers = request.headers();
     request.method() == Method::OPTIONS
         && headers.contains_key(ORIGIN)
         && headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
         && headers.get(CONTENT_LENGTH).is_none_or(|length| length == "0")
-        && !headers.contains_key(TRANSFER_ENCODING)
+        && ![TRANSFER_ENCODING, AUTHORIZATION, COOKIE].iter().any(|name| headers.contains_key(name))
 }
 
 impl std::fmt::Debug for RateLimitMiddleware {

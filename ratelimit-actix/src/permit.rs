@@ -33,21 +33,25 @@ type Charge = ratelimit_core::Permit;
 /// }
 /// ```
 #[derive(Debug, Clone)]
-pub struct Permit(SmallVec<[Arc<Charge>; 1]>);
+pub struct Permit {
+    charges: SmallVec<[Arc<Charge>; 1]>,
+    /// Whether any rule on the way has a cost, also one that was skipped.
+    is_priced: bool,
+}
 
 impl Permit {
-    pub(crate) fn from_iter(charges: impl IntoIterator<Item = Arc<Charge>>) -> Self {
-        Self(charges.into_iter().collect())
+    pub(crate) fn inline(charge: Charge) -> Self {
+        Self { charges: SmallVec::from_buf([Arc::new(charge)]), is_priced: true }
     }
 
     /// The budget of the rule that binds. `None` if no rule was enforced.
     pub fn status(&self) -> Option<Status> {
-        Status::binding(self.0.iter().filter_map(|charge| charge.status()))
+        Status::binding(self.charges.iter().filter_map(|charge| charge.status()))
     }
 
     /// The budget under the rule of this name, if it was charged.
     pub fn status_of(&self, rule: &str) -> Option<Status> {
-        self.0.iter().find_map(|charge| charge.status_of(rule))
+        self.charges.iter().find_map(|charge| charge.status_of(rule))
     }
 
     /// What remains under the rule that binds.
@@ -60,19 +64,18 @@ impl Permit {
     /// It applies to the rules that have a `cost` or a `cost_with`, or to all if none has, and never to
     /// `Concurrency`. It returns at once, so it can be called from `Drop`. Only the first call counts.
     pub fn settle(&self, actual: u64) {
-        let only_priced = self.0.iter().any(|charge| charge.is_priced());
-        self.0.iter().for_each(|charge| charge.settle_where(only_priced, actual));
+        self.charges.iter().for_each(|charge| charge.settle_where(self.is_priced, actual));
     }
 
     /// Like [`settle`](Self::settle), for the rule of this name alone.
     pub fn settle_rule(&self, rule: &str, actual: u64) {
-        self.0.iter().for_each(|charge| charge.settle_rule(rule, actual));
+        self.charges.iter().for_each(|charge| charge.settle_rule(rule, actual));
     }
 
     /// Applies each rule's `count`: refunds the charge unless `status` is one that counts.
     /// The attribute and the middleware do this themselves.
     pub fn conclude(&self, status: actix_web::http::StatusCode) {
-        self.0.iter().for_each(|charge| charge.conclude(status.as_u16()));
+        self.charges.iter().for_each(|charge| charge.conclude(status.as_u16()));
     }
 }
 
@@ -82,7 +85,7 @@ impl FromRequest for Permit {
 
     fn from_request(request: &HttpRequest, _: &mut dev::Payload) -> Self::Future {
         let permit =
-            Ledger::permit(request).inspect(|permit| permit.0.iter().for_each(|charge| charge.expect_settling()));
+            Ledger::permit(request).inspect(|permit| permit.charges.iter().for_each(|charge| charge.expect_settling()));
         ready(permit.ok_or_else(|| {
             let problem =
                 "a handler extracts a `Permit`, but nothing limits it; add #[rate_limit] or `limiter.middleware`";
@@ -98,6 +101,7 @@ pub(crate) struct Ledger {
     rules: SmallVec<[(usize, RuleId); 2]>,
     /// Weak, so that a charge ends with its response, however long the request is kept.
     charges: SmallVec<[Weak<Charge>; 2]>,
+    is_priced: bool,
 }
 
 impl Ledger {
@@ -111,11 +115,15 @@ impl Ledger {
         request.extensions_mut().get_or_insert_with(Self::default).rules.push(rule);
     }
 
+    pub(crate) fn mark_priced(request: &HttpRequest) {
+        request.extensions_mut().get_or_insert_with(Self::default).is_priced = true;
+    }
+
     fn permit(request: &HttpRequest) -> Option<Permit> {
-        request
-            .extensions()
-            .get::<Self>()
-            .map(|ledger| Permit::from_iter(ledger.charges.iter().filter_map(Weak::upgrade)))
+        request.extensions().get::<Self>().map(|ledger| Permit {
+            charges: ledger.charges.iter().filter_map(Weak::upgrade).collect(),
+            is_priced: ledger.is_priced,
+        })
     }
 }
 
@@ -143,10 +151,11 @@ impl Visit {
 
     /// The same for an error that has yet to become a response.
     pub(crate) fn fail(self, error: &mut actix_web::Error) {
-        self.charge.conclude(error.as_response_error().status_code().as_u16());
-        let (status, headers) = (self.charge.status(), self.headers);
+        let (charge, headers) = (Arc::clone(&self.charge), self.headers);
+        // Only the response tells the status: an error's `status_code` need not agree with it.
         error.add_response_mapper(move |mut response| {
-            response::describe(response.headers_mut(), headers, || status.clone());
+            charge.conclude(response.status().as_u16());
+            response::describe(response.headers_mut(), headers, || charge.status());
             response
         });
     }

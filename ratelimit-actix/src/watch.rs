@@ -3,7 +3,7 @@
 //! It compares the contents, a few times a second. File events would need a case each for an edit, a
 //! rename and a symlink swap, and do not cross every kind of mount.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +11,13 @@ use crate::{Error, RateLimiter, RateLimiterOptions};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
-pub(crate) fn follow(path: PathBuf, limiter: &RateLimiter) -> Result<(), Error> {
-    let read =
-        |path: &PathBuf| std::fs::read(path).map_err(|error| Error::Options(format!("{}: {error}", path.display())));
-    let mut handled = Ok(read(&path)?);
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    std::fs::read(path).map_err(|error| Error::Options(format!("{}: {error}", path.display())))
+}
+
+/// Reloads whenever the file no longer holds `contents`.
+pub(crate) fn follow(path: PathBuf, contents: Vec<u8>, limiter: &RateLimiter) {
+    let mut handled = Ok(contents);
     let limiter = Arc::downgrade(&limiter.0);
     tokio::spawn(async move {
         let mut previous = handled.clone();
@@ -37,5 +40,4 @@ pub(crate) fn follow(path: PathBuf, limiter: &RateLimiter) -> Result<(), Error> 
             previous = current;
         }
     });
-    Ok(())
 }

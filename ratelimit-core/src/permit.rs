@@ -18,6 +18,8 @@ pub struct Permit {
     /// `None` when nothing was charged.
     shared: Option<Arc<Shared>>,
     charges: Vec<Charge>,
+    /// Whether any rule stated a cost, also one that then took no charge.
+    is_priced: bool,
 }
 
 struct Charge {
@@ -30,6 +32,7 @@ struct Charge {
 impl Permit {
     /// Takes over those of `demands` that were charged.
     pub(crate) fn new(shared: &Arc<Shared>, demands: Demands, asked: u64) -> Self {
+        let is_priced = demands.iter().any(|demand| demand.is_priced);
         let mut charges = Vec::with_capacity(demands.len());
         let admitted = demands.into_iter().filter_map(|demand| {
             let Outcome { verdict: Verdict::Admitted(receipt), source, .. } = *demand.check.outcome()? else {
@@ -40,7 +43,7 @@ impl Permit {
             (demand.check.plan.op == Op::Charge).then(|| Charge { demand, actual: OnceLock::new(), lease })
         });
         charges.extend(admitted);
-        Self { shared: Some(Arc::clone(shared)), charges }
+        Self { shared: Some(Arc::clone(shared)), charges, is_priced }
     }
 
     /// The budget of the rule that binds. `None` if no rule was enforced.
@@ -65,7 +68,7 @@ impl Permit {
     /// It applies to the rules that state a cost, or to all if none does, and never to `Concurrency`.
     /// It returns at once, so it can be called from `Drop`. Only the first call counts.
     pub fn settle(&self, actual: u64) {
-        self.settle_where(self.is_priced(), actual);
+        self.settle_where(self.is_priced, actual);
     }
 
     /// Like [`settle`](Self::settle), for the rule of this name alone.
@@ -91,11 +94,6 @@ impl Permit {
     #[doc(hidden)]
     pub fn holds_slots(&self) -> bool {
         self.charges.iter().any(|charge| charge.lease.is_some())
-    }
-
-    #[doc(hidden)]
-    pub fn is_priced(&self) -> bool {
-        self.charges.iter().any(|charge| charge.demand.is_priced && charge.lease.is_none())
     }
 
     #[doc(hidden)]

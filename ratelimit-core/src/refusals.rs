@@ -119,11 +119,18 @@ impl Refusals {
             // A reload makes new policies, which is what drops remembered refusals.
             let is_same_rule = Arc::ptr_eq(&entry.policy, &demand.policy)
                 && (entry.plan.calls, entry.plan.burst) == (plan.calls, plan.burst);
-            let is_covered = plan.cost >= entry.plan.cost || standing.refusal.reason() == Reason::Banned;
+            let is_covered = match standing.refusal.reason() {
+                Reason::TooCostly => plan.cost >= entry.plan.cost,
+                Reason::Banned => true,
+                _ => {
+                    plan.cost >= entry.plan.cost
+                        || standing.refusal.status().is_some_and(|left| plan.cost > left.remaining())
+                }
+            };
             let Some(refusal) = standing.at(now).filter(|_| is_same_rule && is_covered) else {
                 return Some(Recall::Unrelated);
             };
-            // A greater cost would be refused too, but with a longer wait that only the store knows.
+            // Another cost would be refused too, but with a wait that only the store knows.
             if now < standing.fresh_until && standing.stack == stack && plan.cost == entry.plan.cost {
                 (entry.count, entry.last) = (entry.count + 1, now);
                 return Some(Recall::Fresh(refusal));

@@ -142,6 +142,7 @@ async fn token_bucket() {
         ("slowest", rule(1, YEAR).burst(MOST), &[Admits(MOST, 0), Waits(1, YEAR), At(YEAR), Admits(1, 0)]),
         ("raised calls", rule(2, 1000), &[Admits(2, 0), Becomes(rule(10, 1000)), Admits(8, 0), Waits(1, 100)]),
         ("lowered calls", rule(1000, 1000), &[Admits(900, 100), Becomes(rule(2, 1000)), Waits(1, 500), At(500), Admits(1, 0)]),
+        ("lowered and raised again", rule(1000, 1000), &[Admits(1000, 0), Becomes(rule(2, 1000)), At(500), Admits(1, 0), Becomes(rule(1000, 1000)), Waits(1, 1)]),
         ("changed algorithm", rule(1, 1000), &[Admits(1, 0), Becomes(rule(1, 1000).algorithm(Algorithm::Hybrid)), Admits(1, 0)]),
         ("clock steps back", rule(1, 1000), &[At(5000), Admits(1, 0), At(0), Waits(1, 6000), At(5000), Waits(1, 1000)]),
         ("refunds", rule(10, 1000), &[Admits(4, 6), Admits(6, 0), At(100), Settles(1, 0), Settles(0, 1), Admits(10, 0)]),

@@ -8,6 +8,7 @@ mod keys;
 mod long_logs;
 mod model;
 mod properties;
+mod rules;
 mod stored;
 mod warm_up;
 

@@ -26,8 +26,17 @@ async fn version_1_is_read_whole() {
     let window = |length| bytes(&[(0xF1, 1), (START, 6), (START + length, 6), (300, 5)]);
     let sliding = bytes(&[(0xF1, 1), (START - 9000, 6), (START, 6), (100, 5), (400, 5)]);
     // It owes 99.5 tokens.
-    let bucket =
-        bytes(&[(0xE1, 1), (START, 6), (START, 6), (START + 60_000, 6), (100, 5), (99, 5), (30_000, 5), (777, 6)]);
+    let bucket = bytes(&[
+        (0xE1, 1),
+        (START, 6),
+        (START, 6),
+        (START + 60_000, 6),
+        (100, 5),
+        (99, 5),
+        (30_000, 5),
+        (777, 6),
+        (0, 5),
+    ]);
     let long = log(250);
     let (head, chunks) = long.split_at(26 + 10 * 7);
     let list = [head].into_iter().chain(chunks.chunks(120 * 7)).map(<[u8]>::to_vec).collect();

@@ -117,3 +117,13 @@ async fn when_a_primary_dies_only_its_callers_degrade_until_its_replica_takes_ov
     assert_eq!(tally.unavailable, 0);
     assert_eq!(admitted(&limiter, "closed", stricken[0]).await, 2);
 }
+
+#[tokio::test]
+async fn a_move_that_stalls_grants_no_local_budget() {
+    let cluster = Cluster::start(2);
+    let limiter = start(hasty(&cluster.url())).await;
+    limiter.check("local", "alice", 5).await.unwrap();
+    let slot = slot_of(&cluster, &limiter, "alice").await;
+    cluster.begin_move(slot, slot / 8192, 1 - slot / 8192);
+    assert_eq!(stack(&limiter, &["local", "open"], "alice").await.unwrap_err().reason(), Reason::Unavailable);
+}

@@ -31,6 +31,7 @@ pub async fn try_start(options: RateLimiterOptions) -> Result<RateLimiter, ratel
         .limit(rule("closed", OnError::Closed))
         .limit(rule("banning", OnError::Local).period(secs(1)).ban(secs(3600)))
         .limit(rule("global", OnError::Closed).calls(8).period(secs(7200)).scope(ratelimit_core::Scope::Global))
+        .limit(rule("slots", OnError::Closed).algorithm(Algorithm::Concurrency))
         .limit(rule("wide", OnError::Closed).calls(1_000_000).algorithm(Algorithm::SlidingLog).ban(secs(1)))
         .build()
         .await

@@ -184,3 +184,26 @@ async fn a_blocked_worker_is_not_an_outage() {
     }
     assert_eq!(limiter.health().nodes[0].last_error, None);
 }
+
+#[tokio::test]
+async fn a_slot_that_is_released_during_an_outage_is_free_after_it() {
+    let redis = Redis::start();
+    let limiter = start(hasty(&redis.url())).await;
+    let permit = limiter.check("slots", "alice", 5).await.unwrap();
+    redis.freeze();
+    until_down(&limiter).await;
+    drop(permit);
+    tokio::time::sleep(ms(300)).await;
+    redis.thaw();
+    eventually("the slot is free", async || limiter.check("slots", "alice", 5).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_refused_caller_gains_nothing_in_an_outage_by_asking_for_less() {
+    let mut redis = Redis::start();
+    let limiter = start(hasty(&redis.url())).await;
+    limiter.check("local", "alice", 4).await.unwrap();
+    limiter.check("local", "alice", 5).await.unwrap_err();
+    redis.kill();
+    assert_eq!(reason(limiter.check("local", "alice", 2).await), Some(Reason::Exceeded));
+}

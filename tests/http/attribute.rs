@@ -266,13 +266,17 @@ mod module {
     use actix_web::get;
     use ratelimit_actix::rate_limit;
 
-    fn helper() -> &'static str {
-        "ok"
+    async fn helper() -> &'static str {
+        std::future::ready("ok").await
+    }
+
+    pub async fn unmarked() -> &'static str {
+        helper().await
     }
 
     #[get("/first")]
     pub async fn first() -> &'static str {
-        helper()
+        helper().await
     }
 
     #[get("/stricter")]
@@ -302,8 +306,10 @@ mod module {
 async fn a_module_limits_each_of_its_routes() {
     let limiter = plain().await;
     let routes = (module::first, module::stricter, module::nested::nested, module::nested::exempt);
-    let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
+    let client =
+        Client::new(&limiter, |config| _ = config.service(routes).route("/to", web::get().to(module::unmarked))).await;
     assert_eq!(client.statuses(|| get("/first")).await, [200, 200, 429]);
+    assert_eq!(client.statuses(|| get("/to")).await, [200, 200, 429]);
     assert_eq!(client.statuses(|| get("/stricter")).await, [200, 429]);
     assert_eq!(client.statuses(|| get("/nested")).await, [200, 200, 429]);
     assert_eq!(client.statuses(|| get("/exempt")).await, [200; 5]);

@@ -358,3 +358,47 @@ fn check_works_from_core_alone_on_any_runtime_and_settles_before_the_last_handle
     assert_eq!(bare.block_on(async { start().await?.peek("core", "alice").await }).unwrap().spent, 40);
     crate::harness::wait_until("the connections close", || redis.get::<String>("CLIENT LIST").lines().count() == 1);
 }
+
+#[get("/unpriced")]
+#[rate_limit(name = "requests-only", calls = 10)]
+#[rate_limit(calls = 1, cost = 2, shadow)]
+async fn unpriced(permit: Permit) -> &'static str {
+    permit.settle(4000);
+    "ok"
+}
+
+#[actix_web::test]
+async fn settling_spares_other_rules_when_the_one_with_a_cost_took_no_charge() {
+    let client = Client::new(&plain().await, |config| _ = config.service(unpriced)).await;
+    client.send(get("/unpriced")).await;
+    assert_eq!(budget(&client.send(get("/unpriced")).await), (200, 10, 8));
+}
+
+#[get("/identified")]
+#[rate_limit(scope = PerUser, shadow)]
+#[rate_limit(scope = PerUser)]
+async fn identified() -> &'static str {
+    "ok"
+}
+
+#[actix_web::test]
+async fn a_shadow_rule_does_not_hide_an_error_from_the_rule_after_it() {
+    let limiter = builder(json!({})).identify(async |_| Err(ErrorForbidden("no"))).build().await.unwrap();
+    assert_eq!(
+        Client::new(&limiter, |config| _ = config.service(identified)).await.status(get("/identified")).await,
+        403
+    );
+}
+
+#[actix_web::test]
+async fn count_goes_by_the_status_that_the_client_sees() {
+    let limiter = builder(json!({})).limit(Limit::named("guesses").calls(1).count([401])).build().await.unwrap();
+    let rejecting = web::resource("/").to(ok).wrap_fn(|_, _| async {
+        let mut error = actix_web::error::ErrorInternalServerError("not what is sent");
+        error.add_response_mapper(|_| HttpResponse::Unauthorized().finish());
+        Err::<actix_web::dev::ServiceResponse, _>(error)
+    });
+    let client =
+        Client::new(&limiter, |config| _ = config.service(rejecting.wrap(limiter.middleware("guesses")))).await;
+    assert_eq!(client.statuses(|| get("/")).await, [401, 429]);
+}

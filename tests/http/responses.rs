@@ -125,7 +125,9 @@ async fn under_cors_a_refusal_keeps_its_headers_and_a_preflight_is_free() {
         assert_eq!(header(&refused, "access-control-allow-origin"), Some("https://app.example"));
         assert_eq!(header(&refused, "access-control-expose-headers"), Some("retry-after"));
     }
-    assert_eq!(client.status(preflight().insert_header(("content-length", "5"))).await, 429);
+    for disguise in ["content-length", "authorization", "cookie"] {
+        assert_eq!(client.status(preflight().insert_header((disguise, "5"))).await, 429);
+    }
 }
 
 #[get("/stream")]

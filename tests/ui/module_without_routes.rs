@@ -2,9 +2,9 @@ use ratelimit_actix::rate_limit;
 
 #[rate_limit]
 mod api {
-    pub async fn handler() {}
+    pub fn helper() {}
 }
 
 fn main() {
-    let _ = api::handler;
+    let _ = api::helper;
 }

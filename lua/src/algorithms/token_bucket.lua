@@ -1,32 +1,35 @@
 -- TokenBucket. It stores the debt, not the tokens left, so a changed `burst` keeps what was spent.
 -- State: the times of the first charge, the latest change and the expiry; `burst` at that change;
--- the debt in whole tokens and in 1/period parts of one; a running total of all charges.
+-- the debt in whole tokens and in 1/period parts of one; a running total of all charges;
+-- and the debt that a lowered `burst` has set aside.
 function define.tb()
-  local STATE = '<BI6I6I6I5I5I5I6'
+  local STATE = '<BI6I6I6I5I5I5I6I5'
   local TOTALS = 2 ^ 48
   -- A huge debt with a slow refill must still give times that fit in six bytes.
   local LONGEST = 36500 * DAY
 
   -- The state as of now. Hybrid keeps its log behind it, in the same string.
   local function read(plan, state)
-    local format, since, last, expired, size, debt, parts, total
+    local format, since, last, expired, size, debt, parts, total, aside
     if state and #state >= BUCKET_SIZE then
-      format, since, last, expired, size, debt, parts, total = decode(STATE, state)
+      format, since, last, expired, size, debt, parts, total, aside = decode(STATE, state)
     end
     if format ~= BUCKET_FORMAT or last > FUTURE then
-      since, expired, debt, parts, total = now, nil, plan.cold_debt, 0, 0
+      since, expired, debt, parts, total, aside = now, nil, plan.cold_debt, 0, 0, 0
       last = debt > 0 and cold_since > 0 and cold_since or now
-    elseif size > plan.burst and debt >= plan.burst then
-      -- The bucket has shrunk. It is empty now, and only a real overdraft is owed beyond that.
-      debt, parts = plan.burst + math.max(debt - size, 0), 0
+    elseif size ~= plan.burst then
+      -- A smaller bucket is at worst empty, but for a real overdraft. The rest is owed again if it
+      -- grows back, or a caller with two plans could switch between them to erase the debt.
+      local owed, most = math.min(debt + aside, MOST), plan.burst + math.max(debt - size, 0)
+      if owed < most then debt, aside = owed, 0 else debt, parts, aside = most, 0, owed - most end
     end
-    if now <= last then return since, last, debt, parts, total, expired end
+    if now <= last then return since, last, debt, parts, total, expired, aside end
 
     local refill, refill_parts = muldiv(now - last, plan.calls, plan.period)
     debt, parts = debt - refill, parts - refill_parts
     if parts < 0 then debt, parts = debt - 1, parts + plan.period end
-    if debt < 0 then debt, parts = 0, 0 end
-    return since, now, debt, parts, total, expired
+    if debt < 0 then debt, parts, aside = 0, 0, aside + debt > 0 and aside + debt or 0 end
+    return since, now, debt, parts, total, expired, aside
   end
 
   local function time_to_refill(plan, tokens, parts)
@@ -36,7 +39,7 @@ function define.tb()
   end
 
   local function charge(plan, state)
-    local since, time, debt, parts, total, expired = read(plan, state)
+    local since, time, debt, parts, total, expired, aside = read(plan, state)
     local burst, cost = plan.burst, plan.cost
     local room = burst - debt - (parts > 0 and 1 or 0)
     local refused = cost > room and not plan.forced
@@ -51,14 +54,14 @@ function define.tb()
     local expires = expired
     if not expired or expired < reset then expires = reset + -reset % plan.period end
     return 0, room, reset, time, total,
-      encode(STATE, BUCKET_FORMAT, since, time, expires, burst, debt, parts, total), expires, expired
+      encode(STATE, BUCKET_FORMAT, since, time, expires, burst, debt, parts, total, aside), expires, expired
   end
 
   -- Refill may have repaid the charge already, and giving it back again would erase someone else's.
   -- Two amounts are surely still owed: the charge less all refill since, and any debt that later
   -- charges do not explain. The larger of them is given back.
   local function refund(plan, state)
-    local since, time, debt, parts, total, expires = read(plan, state)
+    local since, time, debt, parts, total, expires, aside = read(plan, state)
     if not expires or plan.stamp < since or plan.stamp > time then return end
     local function lower_to(new_debt, new_parts)
       if new_debt < debt or new_debt == debt and new_parts < parts then debt, parts = new_debt, new_parts end
@@ -74,12 +77,12 @@ function define.tb()
 
     if debt < 0 then debt, parts = 0, 0 end
     if later == 0 then total = (total - plan.refund) % TOTALS end
-    return encode(STATE, BUCKET_FORMAT, since, time, expires, plan.burst, debt, parts, total), expires, expires
+    return encode(STATE, BUCKET_FORMAT, since, time, expires, plan.burst, debt, parts, total, aside), expires, expires
   end
 
   -- The state of a bucket from which `spent` was taken at `time`.
   local function after(plan, time, spent)
-    return encode(STATE, BUCKET_FORMAT, now, time, 0, plan.burst, math.min(spent, plan.burst), 0, 0)
+    return encode(STATE, BUCKET_FORMAT, now, time, 0, MOST, spent, 0, 0, 0)
   end
 
   return { charge = charge, refund = refund, after = after }

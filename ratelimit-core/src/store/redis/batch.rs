@@ -12,12 +12,15 @@ use tokio::time::{Instant, sleep_until};
 use super::Router;
 use super::fault::Fault;
 use super::node::Node;
-use crate::job::{Answer, Job};
+use crate::job::{Answer, Job, Route};
 use crate::options::Topology;
 use crate::script::{Call, Header, Layout, Reply, Source};
 
 /// How long a job waits for the rest of its keys to cross to their new node.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(2);
+
+/// Errors that come before the script has changed anything, so that its jobs count as unsent.
+const DECLINED: [&str; 6] = ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "OOM", "READONLY"];
 
 static SCRIPT: LazyLock<redis::Script> = LazyLock::new(|| redis::Script::new(ratelimit_lua::SCRIPT));
 
@@ -204,6 +207,9 @@ impl Router {
         use ServerErrorKind::{Ask, CrossSlot, Moved, TryAgain};
 
         let ErrorKind::Server(kind @ (Ask | CrossSlot | Moved | TryAgain)) = error.kind() else {
+            if error.code().is_some_and(|code| DECLINED.contains(&code)) {
+                self.context.fall_back(seats.iter_mut().filter_map(|seat| Some(seat.take()?.job)));
+            }
             return Err(error.into());
         };
         let target = super::cluster::redirection(&error, &from.address);
@@ -225,7 +231,9 @@ impl Router {
             Some((node, _)) => self.route_all(jobs.map(in_manner(Manner::Asking)), Some(&node)),
             None if kind == CrossSlot => self.route_all(jobs, None),
             None => {
-                let (router, jobs): (_, Vec<_>) = (Rc::clone(self), jobs.map(in_manner(Manner::Alone)).collect());
+                let (router, mut jobs): (_, Vec<_>) = (Rc::clone(self), jobs.map(in_manner(Manner::Alone)).collect());
+                // A slow move is no outage, and must not hand out local budgets.
+                jobs.iter_mut().for_each(|waiting| waiting.job.route = Route::Primary);
                 tokio::task::spawn_local(async move {
                     tokio::time::sleep(MIGRATION_PAUSE).await;
                     router.route_all(jobs.into_iter(), None);
