@@ -9,8 +9,8 @@ use actix_web::{HttpRequest, HttpResponse};
 use ratelimit_core::adapter::{Demand, Demands, Settings};
 
 use crate::limiter::Shared;
-use crate::permit::{Ledger, Visit};
 use crate::registry::Use;
+use crate::visit::{Ledger, Visit};
 use crate::{Algorithm, Caller, Claims, Error, Origin, Quota, RuleInfo, Scope, client_ip, identity, response};
 
 /// What a rule's hooks say about a request.

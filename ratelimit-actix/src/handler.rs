@@ -2,8 +2,8 @@
 
 use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, web};
 
-use crate::permit::Visit;
 use crate::registry::Site;
+use crate::visit::Visit;
 use crate::{RateLimiter, enforce, response};
 
 /// Checks first and extracts afterwards, so a refused body is never parsed and a malformed one counts.

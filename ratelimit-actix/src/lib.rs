@@ -51,6 +51,7 @@ mod openapi;
 mod permit;
 mod registry;
 mod response;
+mod visit;
 #[cfg(feature = "config")]
 mod watch;
 

@@ -211,3 +211,20 @@ fn address_group(address: IpAddr, ipv6_prefix: u8) -> IpAddr {
         _ => Ipv6Addr::from_bits(address.to_bits() & !u128::MAX.unbounded_shr(ipv6_prefix.into())).into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_is_that_of_the_tag_alone() {
+        // The cluster specification's check value is 0x31C3, and `CLUSTER KEYSLOT foo` is 12182.
+        assert_eq!(Key::own("prefix", "123456789", "name").slot(), 0x31C3);
+        assert_eq!(Key::own("rl", "foo", "name").slot(), 12182);
+    }
+
+    #[test]
+    fn the_longest_caller_can_be_listed() {
+        assert!(listed(&format!("user:{0}:{0}", "x".repeat(LONGEST_TEXT))).is_ok());
+    }
+}

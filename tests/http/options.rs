@@ -87,6 +87,7 @@ fn a_dotnet_file_loads_as_it_is() {
         (Algorithm::SlidingLog, 7, secs(90).into());
     (expected.on_error, expected.warm_up_initial_capacity) = (OnError::Open, Some(3));
     assert_eq!(load("appsettings.JSON", format!("\u{feff}{DOTNET}")), Ok(expected));
+    assert_contains(load("a.json", DOTNET.replace("7,", "null,")).unwrap_err(), "`default_calls`: it is null");
     assert_eq!(load("a.json", DOTNET.replace("true", "false")).unwrap().on_error, OnError::Closed);
     assert_contains(
         load("a.json", DOTNET.replace("TierClaim\": null", "DefaultCalls\": 8")).unwrap_err(),

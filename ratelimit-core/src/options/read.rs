@@ -136,7 +136,7 @@ impl Section {
         if found.len() > 1 {
             return Err(format!("`{}{key}` is given twice", self.path));
         }
-        Ok(found.pop().map(|(_, node)| node).filter(|node| !matches!(node, Node::Absent)))
+        Ok(found.pop().map(|(_, node)| node))
     }
 
     fn take<T: Value>(&mut self, key: &'static str) -> Result<Option<T>, String> {
@@ -148,7 +148,9 @@ impl Section {
     }
 
     fn section(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> Result<(), String>) -> Result<(), String> {
-        self.node(key)?.map_or(Ok(()), |node| Self::read(&format!("{}{key}.", self.path), node, read))
+        self.node(key)?
+            .filter(|node| !matches!(node, Node::Absent))
+            .map_or(Ok(()), |node| Self::read(&format!("{}{key}.", self.path), node, read))
     }
 
     /// Reads a table whose keys the user chooses, over what an earlier layer gave.
@@ -180,6 +182,7 @@ fn text(node: Node) -> Result<String, String> {
     match node {
         Node::Text(text) if text.trim().is_empty() => Err("it is empty".into()),
         Node::Text(text) => Ok(text),
+        Node::Absent => Err("it is null; give a value, or leave the key out".into()),
         _ => Err("expected a single value".into()),
     }
 }
@@ -238,7 +241,7 @@ impl Value for Statuses {
 
 impl<T: Value> Value for Option<T> {
     fn read(node: Node) -> Result<Self, String> {
-        T::read(node).map(Some)
+        if matches!(node, Node::Absent) { Ok(None) } else { T::read(node).map(Some) }
     }
 }
 

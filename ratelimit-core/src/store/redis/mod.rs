@@ -6,6 +6,7 @@ mod dialer;
 mod fault;
 mod node;
 mod probe;
+mod run;
 mod scout;
 mod sentinel;
 

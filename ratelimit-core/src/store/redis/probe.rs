@@ -9,10 +9,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::Router;
-use super::batch::{Run, execute};
 use super::cluster::redirection;
 use super::fault::Fault;
 use super::node::Node;
+use super::run::{Run, execute};
 use crate::job::{Check, Job, Recipient, Route};
 use crate::key::{Key, SLOTS};
 use crate::options::Topology;
