@@ -1,5 +1,5 @@
 //! The apps. Each allows 100 requests a minute to the address in X-Forwarded-For, sends its rate-limit
-//! headers, and answers with two bytes.
+//! headers if it has any, and answers with two bytes.
 
 use std::net::IpAddr;
 use std::time::Duration;
