@@ -7,7 +7,7 @@ function define.hy()
   local function with_bucket(plan, state, slot)
     if not state or string.byte(state) == BUCKET_FORMAT then return state end
     local _, room, reset = log.charge({ period = plan.period, calls = MOST, cost = 0 }, state, slot)
-    return room < MOST and bucket.after(plan, reset - plan.period, MOST - room) .. state
+    return room < MOST and bucket.after(reset - plan.period, MOST - room) .. state
   end
 
   local function charge(plan, state, slot)

@@ -80,8 +80,8 @@ function define.tb()
     return encode(STATE, BUCKET_FORMAT, since, time, expires, plan.burst, debt, parts, total, aside), expires, expires
   end
 
-  -- The state of a bucket from which `spent` was taken at `time`.
-  local function after(plan, time, spent)
+  -- The state of a boundless bucket from which `spent` was taken at `time`. `read` fits it to the rule.
+  local function after(time, spent)
     return encode(STATE, BUCKET_FORMAT, now, time, 0, MOST, spent, 0, 0, 0)
   end
 
