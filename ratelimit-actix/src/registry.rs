@@ -61,6 +61,12 @@ pub(crate) struct Use {
     pub(crate) claims: Arc<ClaimWatch>,
 }
 
+impl Use {
+    fn plain(id: RuleId) -> Self {
+        Self { id, cost: None, hooks: Hooks::default(), claims: Arc::default() }
+    }
+}
+
 pub(crate) type Uses = Arc<[Use]>;
 
 #[derive(Default)]
@@ -82,8 +88,7 @@ impl Registry {
         let attributes = sites.iter().flat_map(|(_, limits)| limits).map(|limit| (limit, false));
         for (limit, is_on_builder) in attributes.chain(limits.iter().map(|limit| (limit, true))) {
             let (name, id) = (limit.core.name.clone(), settings.id(&limit.core.name)?);
-            let shared = Use { id, cost: None, hooks: Hooks::default(), claims: Arc::default() };
-            let shared = registry.named.entry(name).or_insert(shared);
+            let shared = registry.named.entry(name).or_insert_with(|| Use::plain(id));
             let own = with_shared(limit, shared);
             if is_on_builder {
                 *shared = own;
@@ -103,8 +108,7 @@ impl Registry {
     pub(crate) fn named(&self, name: &str, settings: &Settings) -> Result<Use, Error> {
         let id = settings.id(name)?;
         settings.policy(id).serve_http(&settings.options)?;
-        let late = || Use { id, cost: None, hooks: Hooks::default(), claims: Arc::default() };
-        Ok(self.named.get(name).cloned().unwrap_or_else(late))
+        Ok(self.named.get(name).cloned().unwrap_or_else(|| Use::plain(id)))
     }
 
     pub(crate) fn site(&self, site: &'static Site) -> Option<&Uses> {

@@ -103,10 +103,6 @@ impl Job {
         .count()
     }
 
-    pub(crate) fn finish_all(jobs: impl Iterator<Item = Self>) {
-        jobs.for_each(Self::finish);
-    }
-
     /// Hands the answers over.
     pub(crate) fn finish(self) {
         let answers = self.checks.iter().map(|check| check.answer).collect();

@@ -34,13 +34,15 @@ impl Permit {
     pub(crate) fn new(shared: &Arc<Shared>, demands: Demands, asked: u64) -> Self {
         let is_priced = demands.iter().any(|demand| demand.is_priced);
         let mut charges = Vec::with_capacity(demands.len());
-        let admitted = demands.into_iter().filter_map(|demand| {
+        let admitted = demands.into_iter().filter(|demand| demand.check.plan.op == Op::Charge).filter_map(|demand| {
             let Outcome { verdict: Verdict::Admitted(receipt), source, .. } = *demand.check.outcome()? else {
                 return None;
             };
-            let lease = (demand.policy.holds_slots() && demand.check.plan.op == Op::Charge)
+            let lease = demand
+                .policy
+                .holds_slots()
                 .then(|| shared.link.leases.hold(demand.check.clone(), source.into(), receipt, asked));
-            (demand.check.plan.op == Op::Charge).then(|| Charge { demand, actual: OnceLock::new(), lease })
+            Some(Charge { demand, actual: OnceLock::new(), lease })
         });
         charges.extend(admitted);
         Self { shared: Some(Arc::clone(shared)), charges, is_priced }

@@ -49,7 +49,7 @@ impl Context {
     fn fall_back(&self, jobs: impl IntoIterator<Item = Job>) {
         let (mut local, failed): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.route != Route::Primary);
         self.run_locally(&mut local, Source::Fallback);
-        Job::finish_all(local.into_iter().chain(failed));
+        local.into_iter().chain(failed).for_each(Job::finish);
     }
 }
 
@@ -104,7 +104,7 @@ impl Store {
             Some(router) => router.dispatch(jobs.drain(..)),
             None => {
                 self.context.run_locally(jobs, Source::Primary);
-                Job::finish_all(jobs.drain(..));
+                jobs.drain(..).for_each(Job::finish);
             }
         }
     }

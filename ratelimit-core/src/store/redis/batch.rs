@@ -127,11 +127,12 @@ impl Router {
         };
         let reply = Reply::new(&bytes, layout, Source::Primary);
         let reply = reply.ok_or_else(|| Fault::Passing("the script's reply is malformed".into()))?;
-        Job::finish_all(seats.iter_mut().enumerate().filter_map(|(index, seat)| {
-            let mut job = seat.take()?.job;
-            reply.answer(index, &mut job);
-            Some(job)
-        }));
+        for (index, seat) in seats.iter_mut().enumerate() {
+            if let Some(Waiting { mut job, .. }) = seat.take() {
+                reply.answer(index, &mut job);
+                job.finish();
+            }
+        }
         Ok(())
     }
 
@@ -146,7 +147,7 @@ impl Router {
             return Err(error.into());
         };
         let target = super::cluster::redirection(&error, &from.address);
-        if let Some((address, _)) = target.as_ref().filter(|_| self.topology != Topology::Cluster) {
+        if let Some((address, _)) = target.as_ref().filter(|_| self.url.topology != Topology::Cluster) {
             return Err(self.not_one_node(address));
         }
         if kind == CrossSlot && self.is_sharded.replace(true) && seats.len() == 1 {

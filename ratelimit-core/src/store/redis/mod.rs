@@ -36,7 +36,6 @@ type SlotMap = Vec<(RangeInclusive<usize>, Address)>;
 pub(super) struct Router {
     context: Rc<Context>,
     url: StoreUrl,
-    topology: Topology,
     dialer: Dialer,
     timeout: Duration,
     key_prefix: String,
@@ -57,7 +56,6 @@ impl Router {
         let router = Rc::new(Self {
             context,
             url: url.clone(),
-            topology: url.topology.clone(),
             dialer: Dialer::new(options, &url.credentials, url.db)?,
             timeout: options.timeout,
             key_prefix: options.key_prefix.clone(),

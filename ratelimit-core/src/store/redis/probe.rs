@@ -80,7 +80,7 @@ impl Router {
                 let Value::ServerError(error) = reply else { continue };
                 let error = RedisError::from(error);
                 match redirection(&error, &node.address) {
-                    Some(_) if self.topology == Topology::Cluster => self.is_stale.set(true),
+                    Some(_) if self.url.topology == Topology::Cluster => self.is_stale.set(true),
                     Some((other, _)) => return Err(self.not_one_node(&other)),
                     None => return Err(error.into()),
                 }
@@ -100,7 +100,7 @@ impl Router {
 
     fn probe_keys(&self, node: &Rc<Node>) -> Vec<Key> {
         let keys = (0..8 * SLOTS).map(|index| Key::own(&self.key_prefix, &format!("probe:{index}"), "probe"));
-        if self.topology != Topology::Cluster {
+        if self.url.topology != Topology::Cluster {
             return keys.take(SLOTS_TO_TRY).collect();
         }
         let routes = self.routes.borrow();

@@ -57,7 +57,7 @@ impl Scout {
             if router.is_troubled() {
                 // The last informant may be cut off from the rest, and still name the old primary.
                 self.next_informant();
-            } else if router.topology == Topology::Cluster && surveyed.elapsed() < QUIET_CLUSTER_INTERVAL {
+            } else if router.url.topology == Topology::Cluster && surveyed.elapsed() < QUIET_CLUSTER_INTERVAL {
                 continue;
             }
             surveyed = Instant::now();
@@ -98,7 +98,7 @@ impl Scout {
             None => self.dialer.pool(informant)?.get().await?,
         };
         let connection = self.connection.insert(connection);
-        if let Topology::Sentinel { master } = &router.topology {
+        if let Topology::Sentinel { master } = &router.url.topology {
             return router.follow(vec![(0..=0, sentinel::primary(connection, master).await?)]);
         }
         let (map, members) = cluster::slots(connection, informant).await?;
