@@ -5,7 +5,7 @@ mod harness;
 use futures_util::future::join_all;
 use harness::redis::Redis;
 use harness::{eventually, options, secs};
-use ratelimit_core::{Limit, RateLimiter};
+use ratelimit_core::{Limit, NodeState, RateLimiter};
 
 /// What docs/failures.md states for the local store and the refusal cache together.
 const BOUND_MIB: u64 = 128;
@@ -20,8 +20,10 @@ async fn visit(limiter: &RateLimiter, rule: &str) -> u64 {
     let mut peak = 0;
     for thousand in 0..1000 {
         let callers: Vec<_> = (0..1000).map(|caller| format!("{thousand}-{caller}")).collect();
-        let checks = callers.iter().chain(callers.iter().step_by(10)).map(|caller| limiter.check(rule, caller, 1));
-        assert!(join_all(checks).await[..1000].iter().all(Result::is_ok));
+        let check = |caller| limiter.check(rule, caller, 1);
+        assert!(join_all(callers.iter().map(check)).await.iter().all(Result::is_ok));
+        // Only now, since checks that are under way together may be decided in any order.
+        join_all(callers.iter().step_by(10).map(check)).await;
         if thousand % 20 == 19 {
             peak = peak.max(resident_mib());
         }
@@ -41,7 +43,7 @@ async fn a_million_callers_fit_in_the_bound_and_leave_redis_empty() {
     assert_eq!(redis.keys(), [""; 0]);
 
     redis.kill();
-    eventually("the breaker opens", async || limiter.health().degraded).await;
+    eventually("the breaker opens", async || limiter.health().nodes[0].state == NodeState::Down).await;
     let without_redis = visit(&limiter, "long").await - before;
     println!("grew by {with_redis} MiB with Redis, and by {without_redis} MiB without");
     assert!(with_redis < BOUND_MIB / 4 && without_redis < BOUND_MIB);
