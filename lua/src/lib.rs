@@ -2,18 +2,37 @@
 //!
 //! Its arguments and replies are private to `ratelimit-core`, which pins this crate's exact version.
 
+/// Redis runs the script from the top for every batch, and each function that it defines on the way
+/// costs an allocation. As branches of one function, modules cost nothing until a batch uses them.
+macro_rules! modules {
+    ($($name:literal => $file:literal,)+) => {
+        concat!(
+            "function build(name)\n",
+            include_str!("shared.lua"),
+            $("if name == '", $name, "' then\n", include_str!($file), "end\n",)+
+            "end\n",
+        )
+    };
+}
+
 /// The whole script, as it is sent to Redis and as `memory://` runs it.
 pub const SCRIPT: &str = concat!(
     include_str!("prelude.lua"),
-    include_str!("chunks.lua"),
-    include_str!("algorithms/fixed_window.lua"),
-    include_str!("algorithms/sliding_window.lua"),
-    include_str!("algorithms/token_bucket.lua"),
-    include_str!("algorithms/sliding_log.lua"),
-    include_str!("algorithms/hybrid.lua"),
-    include_str!("algorithms/concurrency.lua"),
-    include_str!("log_entries.lua"),
-    include_str!("ban.lua"),
-    include_str!("operations.lua"),
+    modules! {
+        "fw" => "algorithms/fixed_window.lua",
+        "sw" => "algorithms/sliding_window.lua",
+        "tb" => "algorithms/token_bucket.lua",
+        "sl" => "algorithms/sliding_log.lua",
+        "hy" => "algorithms/hybrid.lua",
+        "cc" => "algorithms/concurrency.lua",
+        "muldiv" => "muldiv.lua",
+        "calendar" => "calendar.lua",
+        "log_entries" => "log_entries.lua",
+        "chunks" => "chunks.lua",
+        "operations" => "operations.lua",
+        "upkeep" => "upkeep.lua",
+        "stack" => "stack.lua",
+        "ban" => "ban.lua",
+    },
     include_str!("driver.lua"),
 );

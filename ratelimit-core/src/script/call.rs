@@ -36,6 +36,7 @@ struct Place {
 struct Entry<'a> {
     plan: &'a Plan,
     slots: [u8; 2],
+    is_stacked: bool,
     has_next: bool,
     times: u8,
 }
@@ -67,7 +68,8 @@ impl<'a> Call<'a> {
                 }
                 open[usize::from(slot)] = is_lone.then_some(entries.len() as u8);
                 let ban_slot = if plan.ban > 0 { slot_of(key.ban().into()) } else { 0 };
-                entries.push(Entry { plan, slots: [slot, ban_slot], has_next: index + 1 < job.checks.len(), times: 1 });
+                let (is_stacked, has_next) = (job.checks.len() > 1, index + 1 < job.checks.len());
+                entries.push(Entry { plan, slots: [slot, ban_slot], is_stacked, has_next, times: 1 });
             }
             places.push(place);
         }
@@ -77,18 +79,18 @@ impl<'a> Call<'a> {
 }
 
 fn encode(header: Header, entries: &[Entry<'_>]) -> ([Vec<u8>; 2], Vec<(usize, u8)>) {
-    let mut head = Vec::with_capacity(128);
-    let numbers = [header.now.unwrap_or(0), header.grace, header.cold_since.unwrap_or(0)];
-    push_doubles(&mut head, numbers.map(|n| n as f64));
-    head.push(header.in_cluster.into());
-
-    let (mut plans, mut checks) = (Vec::<(Plan, u8)>::new(), Vec::with_capacity(4 * entries.len()));
+    let (mut plans, mut plan_bytes, mut receipts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut checks = Vec::with_capacity(4 * entries.len());
     let mut push = |plan: &Plan, times, entry: &Entry<'_>| {
-        let known = plans.iter().rposition(|known| (&known.0, known.1) == (plan, times)).unwrap_or_else(|| {
-            plan.encode(times, &mut head);
-            plans.push((*plan, times));
+        let shared = (Plan { refund: 0, receipt: Receipt::default(), ..*plan }, entry.is_stacked, times);
+        let known = plans.iter().rposition(|known| *known == shared).unwrap_or_else(|| {
+            plan.encode(entry.is_stacked, times, &mut plan_bytes);
+            plans.push(shared);
             plans.len() - 1
         });
+        if plan.op == Op::Settle {
+            plan.encode_receipt(&mut receipts);
+        }
         checks.extend([known as u8 + 1, entry.slots[0], entry.slots[1], entry.has_next.into()]);
         checks.len() / 4 - 1
     };
@@ -102,6 +104,13 @@ fn encode(header: Header, entries: &[Entry<'_>]) -> ([Vec<u8>; 2], Vec<(usize, u
         (start, entry.times)
     });
     let starts = starts.collect();
+
+    let mut head = Vec::with_capacity(32 + plan_bytes.len() + receipts.len());
+    push_doubles(&mut head, [header.now.unwrap_or(0), header.grace, header.cold_since.unwrap_or(0)].map(|n| n as f64));
+    let is_probe = plans.iter().any(|(plan, ..)| plan.op == Op::Probe);
+    head.extend([header.in_cluster.into(), header.is_light.into(), is_probe.into(), plans.len() as u8]);
+    head.extend(plan_bytes);
+    head.extend(receipts);
     ([head, checks], starts)
 }
 

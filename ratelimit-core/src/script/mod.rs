@@ -11,7 +11,7 @@ pub(crate) const MAX_BATCH: usize = 250;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
-    Charge = 1,
+    Charge,
     /// Judges part of a stack that is already refused: it can start a ban, but spends nothing.
     Doomed,
     Peek,
@@ -24,6 +24,21 @@ pub(crate) enum Op {
     Probe,
     /// Many equal charges of one key.
     Fill,
+}
+
+impl Op {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Charge => "charge",
+            Self::Doomed => "doomed",
+            Self::Peek => "peek",
+            Self::Settle => "settle",
+            Self::Reset => "reset",
+            Self::Mark => "mark",
+            Self::Probe => "probe",
+            Self::Fill => "fill",
+        }
+    }
 }
 
 /// What the script needs in order to find a charge again.
@@ -72,19 +87,24 @@ impl Plan {
         receipt: Receipt { time: 0, stamp: 0, mark: 0 },
     };
 
-    fn encode(&self, times: u8, bytes: &mut Vec<u8>) {
+    /// All but the receipt, which is what checks can share.
+    fn encode(&self, is_stacked: bool, times: u8, bytes: &mut Vec<u8>) {
         let period = match self.period {
             Period::Every(length) => millis(length),
             Period::Month => 0,
         };
-        bytes.push(self.op as u8);
-        bytes.extend(self.algorithm.code().as_bytes());
-        bytes.extend([u8::from(self.shadow), times]);
-        push_doubles(bytes, [period, self.calls, self.burst, self.cost, self.ban].map(|n| n as f64));
+        for word in [self.op.name(), self.algorithm.code()] {
+            bytes.extend(word.as_bytes());
+            bytes.push(0);
+        }
+        bytes.extend([is_stacked.into(), self.shadow.into(), times]);
+        push_doubles(bytes, [period, self.calls, self.burst, self.cost, self.cold_debt, self.ban].map(|n| n as f64));
         push_doubles(bytes, [self.pending as f64]);
+    }
+
+    fn encode_receipt(&self, bytes: &mut Vec<u8>) {
         let Receipt { time, stamp, mark } = self.receipt;
-        push_doubles(bytes, [self.cold_debt, self.refund, time, stamp].map(|n| n as f64));
-        push_doubles(bytes, [mark as f64]);
+        push_doubles(bytes, [self.refund as f64, time as f64, stamp as f64, mark as f64]);
     }
 }
 
@@ -130,4 +150,6 @@ pub(crate) struct Header {
     /// When the warm-up began, once that is known.
     pub(crate) cold_since: Option<u64>,
     pub(crate) in_cluster: bool,
+    /// Whether the store has time to set expiries that should be right already.
+    pub(crate) is_light: bool,
 }

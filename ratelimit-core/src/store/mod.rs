@@ -41,7 +41,7 @@ impl Context {
     fn run_locally(&self, jobs: &mut [Job], source: Source) {
         // The fallback stands in for a store that is already warm.
         let cold_since = if source == Source::Primary { self.cold_since.get() } else { Some(1) };
-        let header = Header { now: Some(self.clock.now()), grace: 0, cold_since, in_cluster: false };
+        let header = Header { now: Some(self.clock.now()), grace: 0, cold_since, in_cluster: false, is_light: false };
         self.memory.run(header, jobs, source);
     }
 

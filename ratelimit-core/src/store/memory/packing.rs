@@ -7,16 +7,8 @@ use mlua::{Error, Lua, LuaString, MultiValue, Result, Table, Value};
 enum Field {
     Unsigned(usize),
     Double,
-    Text(usize),
-}
-
-impl Field {
-    fn width(self) -> usize {
-        match self {
-            Self::Unsigned(width) | Self::Text(width) => width,
-            Self::Double => 8,
-        }
-    }
+    /// Ends with a zero byte.
+    Text,
 }
 
 fn fields(mut format: &[u8]) -> impl Iterator<Item = Result<Field>> {
@@ -26,7 +18,7 @@ fn fields(mut format: &[u8]) -> impl Iterator<Item = Result<Field>> {
             [b'B', rest @ ..] => (Ok(Field::Unsigned(1)), rest),
             [b'd', rest @ ..] => (Ok(Field::Double), rest),
             [b'I', width @ b'1'..=b'6', rest @ ..] => (Ok(Field::Unsigned(usize::from(width - b'0'))), rest),
-            [b'c', width @ b'1'..=b'9', rest @ ..] => (Ok(Field::Text(usize::from(width - b'0'))), rest),
+            [b's', rest @ ..] => (Ok(Field::Text), rest),
             _ => (Err(Error::runtime("the local store does not have this format")), &[][..]),
         };
         format = rest;
@@ -49,7 +41,7 @@ fn pack(lua: &Lua, (format, values): (LuaString, MultiValue)) -> Result<LuaStrin
         match field? {
             Field::Unsigned(width) => bytes.extend_from_slice(&(number as i64).to_le_bytes()[..width]),
             Field::Double => bytes.extend_from_slice(&number.to_le_bytes()),
-            Field::Text(_) => return Err(Error::runtime("text cannot be packed")),
+            Field::Text => return Err(Error::runtime("text cannot be packed")),
         }
     }
     lua.create_string(bytes)
@@ -62,14 +54,19 @@ fn unpack(lua: &Lua, (format, data, position): (LuaString, LuaString, Option<usi
     let mut values = MultiValue::with_capacity(format.len());
     for field in fields(&format) {
         let field = field?;
-        let bytes = data.get(at..at + field.width()).ok_or_else(|| Error::runtime("data string too short"))?;
+        let width = match field {
+            Field::Unsigned(width) => width,
+            Field::Double => 8,
+            Field::Text => data.iter().skip(at).take_while(|byte| **byte != 0).count() + 1,
+        };
+        let bytes = data.get(at..at + width).ok_or_else(|| Error::runtime("data string too short"))?;
         let bits = || bytes.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte));
         values.push_back(match field {
             Field::Unsigned(_) => Value::Number(bits() as f64),
             Field::Double => Value::Number(f64::from_bits(bits())),
-            Field::Text(_) => Value::String(lua.create_string(bytes)?),
+            Field::Text => Value::String(lua.create_string(&bytes[..width - 1])?),
         });
-        at += field.width();
+        at += width;
     }
     values.push_back(Value::Number((at + 1) as f64));
     Ok(values)

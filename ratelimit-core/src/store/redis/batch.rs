@@ -18,6 +18,9 @@ use crate::script::{Call, Header, Layout, Reply, Source};
 /// How long a job waits for the rest of its keys to cross to their new node.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(2);
 
+/// A batch of at most this many jobs shows that its node has time to spare.
+const LIGHT: usize = 4;
+
 /// Errors that come before the script has changed anything, so that its jobs count as unsent.
 const DECLINED: [&str; 6] = ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "OOM", "READONLY"];
 
@@ -44,13 +47,14 @@ struct Group {
 }
 
 impl Router {
-    pub(super) fn header(&self) -> Header {
+    pub(super) fn header(&self, jobs: usize) -> Header {
         let now = self.context.clock.test_time();
         Header {
             now,
             grace: now.map_or(0, |_| 3_600_000),
             cold_since: self.context.cold_since.get(),
             in_cluster: self.is_sharded.get(),
+            is_light: jobs <= LIGHT,
         }
     }
 
@@ -63,7 +67,7 @@ impl Router {
         let share_a_run = |a: &Waiting, b: &Waiting| {
             !is_sharded || a.manner.max(b.manner) == Manner::Batched && a.job.slot() == b.job.slot()
         };
-        let (header, groups) = (self.header(), batch.chunk_by(share_a_run));
+        let (header, groups) = (self.header(batch.len()), batch.chunk_by(share_a_run));
         let (runs, shapes): (Vec<_>, Vec<_>) = groups
             .map(|group| {
                 let call = Call::new(header, group.iter().map(|waiting| &waiting.job));

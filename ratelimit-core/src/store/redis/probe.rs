@@ -67,7 +67,7 @@ impl Router {
             .map(|key| {
                 let check = Check::new(key, Plan { op: Op::Probe, ..Plan::BLANK });
                 let job = Job::single(check, Route::Primary, Recipient::Nobody);
-                Run::new(&Call::new(self.header(), [&job].into_iter()), false)
+                Run::new(&Call::new(self.header(1), [&job].into_iter()), false)
             })
             .collect();
         // Also when the script is cached already, since the right to load it will be needed one day.
