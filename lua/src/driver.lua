@@ -49,5 +49,4 @@ for slot = 1, #keys do
   end
 end
 
-checks[#checks + 1] = now
-return struct.pack('<' .. string.rep('d', #checks), unpack(checks))
+return struct.pack('<d' .. string.rep('d', #checks), now, unpack(checks))

@@ -5,7 +5,7 @@
 --          settlement (operations.lua)
 -- ARGV[2]  four bytes for each check: its plan, the slots of its state and of its ban, and whether
 --          its stack goes on
--- Reply    one string of doubles: four for each check (shared.lua), then the time
+-- Reply    one string of doubles: the time, then four for each check (shared.lua)
 --
 -- All times are epoch milliseconds. Numbers reach Redis only as packed bytes or through '%.0f',
 -- because Lua's own conversion keeps 14 digits.

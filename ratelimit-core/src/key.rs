@@ -137,12 +137,15 @@ impl KeyPattern {
                 let other = if self.scope == Scope::PerUser { Who::User(text) } else { Who::Key(text) };
                 return self.push_caller(key, address.map_or(other, Who::Address));
             }
-            Who::Address(address) => {
-                let _ = match address_group(address, self.ipv6_prefix) {
-                    IpAddr::V4(address) => write!(key, "ip:{address}"),
-                    IpAddr::V6(network) => write!(key, "ip:{network}/{}", self.ipv6_prefix),
-                };
-            }
+            Who::Address(address) => match address_group(address, self.ipv6_prefix) {
+                // `Display` would take longer than all the rest of the key.
+                IpAddr::V4(address) => {
+                    for (separator, octet) in ["ip:", ".", ".", "."].into_iter().zip(address.octets()) {
+                        key.extend([separator, itoa::Buffer::new().format(octet)]);
+                    }
+                }
+                IpAddr::V6(network) => _ = write!(key, "ip:{network}/{}", self.ipv6_prefix),
+            },
             Who::User(value) => {
                 key.extend(["user:", &self.claim, ":"]);
                 push_text(key, value, IN_CALLER);

@@ -125,7 +125,7 @@ pub(crate) struct Reply<'a> {
 impl<'a> Reply<'a> {
     /// `None` unless `bytes` fit the layout.
     pub(crate) fn new(bytes: &'a [u8], layout: &'a Layout, source: Source) -> Option<Self> {
-        let (rest, now) = bytes.split_last_chunk()?;
+        let (now, rest) = bytes.split_first_chunk()?;
         let (answers, now) = (rest.as_chunks().0.as_chunks().0, f64::from_le_bytes(*now) as u64);
         (rest.len() == layout.answers * NUMBERS_PER_CHECK * 8).then_some(Self { layout, answers, now, source })
     }
