@@ -49,6 +49,7 @@ mod middleware;
 #[cfg(feature = "utoipa")]
 mod openapi;
 mod permit;
+mod preflight;
 mod registry;
 mod response;
 mod visit;

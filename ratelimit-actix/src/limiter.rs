@@ -8,6 +8,7 @@ use arc_swap::ArcSwapOption;
 
 use crate::hook::Hook;
 use crate::jwt::Verifier;
+use crate::preflight::Answerers;
 use crate::registry::Registry;
 use crate::response::OnRefusal;
 use crate::{
@@ -26,6 +27,7 @@ pub(crate) struct Shared {
     pub(crate) identify: Option<Hook<Option<Claims>>>,
     pub(crate) on_refusal: Option<Box<OnRefusal>>,
     pub(crate) jwt: ArcSwapOption<Verifier>,
+    pub(crate) preflights: Answerers,
     pub(crate) untrusted_proxy_warning: Once,
 }
 
@@ -37,6 +39,7 @@ impl Shared {
             identify: None,
             on_refusal: None,
             jwt: ArcSwapOption::empty(),
+            preflights: Answerers::default(),
             untrusted_proxy_warning: Once::new(),
         }
     }

@@ -6,11 +6,8 @@ use std::rc::Rc;
 
 use actix_web::body::MessageBody;
 use actix_web::dev::{Payload, Service, ServiceRequest, ServiceResponse, Transform, forward_ready};
-use actix_web::http::Method;
-use actix_web::http::header::{
-    ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, CONTENT_LENGTH, COOKIE, ORIGIN, TRANSFER_ENCODING,
-};
 
+use crate::preflight::Preflight;
 use crate::registry::Use;
 use crate::{Error, RateLimiter, enforce, response};
 
@@ -84,24 +81,29 @@ where
         Box::pin(async move {
             let RateLimiter(shared) = &middleware.limiter;
             let uses = match &middleware.rule {
-                Ok(_) if is_preflight(&request) => {
-                    // HTTP/2 can carry a body that no header announces.
-                    request.set_payload(Payload::None);
-                    &[]
-                }
                 Ok(rule) => std::slice::from_ref(rule),
                 Err(_) if !shared.core.settings().options.enabled => &[],
                 Err(error) => return Ok(request.into_response(response::mistake(error))),
             };
+            let preflight = Preflight::of(&request, &shared.preflights);
+            let is_free = preflight.as_ref().is_some_and(Preflight::is_free);
+            if is_free {
+                // HTTP/2 can carry a body that no header announces.
+                request.set_payload(Payload::None);
+            }
             // A refusal is a response and not an error, so that middleware further out, such as CORS, sees it.
-            let visit = match enforce::admit(shared, uses, request.request()).await {
+            let visit = match enforce::admit(shared, if is_free { &[] } else { uses }, request.request()).await {
                 Ok(visit) => visit,
                 Err(response) => return Ok(request.into_response(response)),
             };
-            match service.call(request).await {
+            let result = service.call(request).await.map(ServiceResponse::map_into_boxed_body);
+            let is_owed = preflight.is_some_and(|preflight| preflight.was_served(result.as_ref().ok())) && is_free;
+            match result {
                 Ok(response) => {
-                    let (request, response) = response.map_into_boxed_body().into_parts();
-                    let response = visit.end(&request, response);
+                    let (request, response) = response.into_parts();
+                    let visit =
+                        if is_owed { Box::pin(enforce::admit(shared, uses, &request)).await } else { Ok(visit) };
+                    let response = visit.map_or_else(|refusal| refusal, |visit| visit.end(&request, response));
                     Ok(ServiceResponse::new(request, response))
                 }
                 Err(mut error) => {
@@ -111,16 +113,6 @@ where
             }
         })
     }
-}
-
-/// A browser's preflight has no body and no credentials. One with either could be a real request in disguise.
-fn is_preflight(request: &ServiceRequest) -> bool {
-    let headers = request.headers();
-    request.method() == Method::OPTIONS
-        && headers.contains_key(ORIGIN)
-        && headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
-        && headers.get(CONTENT_LENGTH).is_none_or(|length| length == "0")
-        && ![TRANSFER_ENCODING, AUTHORIZATION, COOKIE].iter().any(|name| headers.contains_key(name))
 }
 
 impl std::fmt::Debug for RateLimitMiddleware {

@@ -1,6 +1,7 @@
 //! What a client is told.
 
 use std::io::{Read, Write};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use actix_web::{HttpRequest, HttpResponse, get, web};
@@ -112,12 +113,7 @@ async fn under_cors_a_refusal_keeps_its_headers_and_a_preflight_is_free() {
     })
     .await;
     let from_browser = |path| get(path).insert_header(("origin", "https://app.example"));
-    let preflight = || {
-        from_browser("/outside")
-            .method(actix_web::http::Method::OPTIONS)
-            .insert_header(("access-control-request-method", "GET"))
-    };
-    assert_eq!(client.statuses(preflight).await, [200; 3]);
+    assert_eq!(client.statuses(|| preflight("/outside")).await, [200; 3]);
     for path in ["/inside", "/unnamed"] {
         assert_eq!(client.status(from_browser(path)).await, 200);
         let refused = client.send(from_browser(path)).await;
@@ -126,8 +122,48 @@ async fn under_cors_a_refusal_keeps_its_headers_and_a_preflight_is_free() {
         assert_eq!(header(&refused, "access-control-expose-headers"), Some("retry-after"));
     }
     for disguise in ["content-length", "authorization", "cookie"] {
-        assert_eq!(client.status(preflight().insert_header((disguise, "5"))).await, 429);
+        assert_eq!(client.status(preflight("/outside").insert_header((disguise, "5"))).await, 429);
     }
+}
+
+fn preflight(path: &str) -> actix_web::test::TestRequest {
+    let request = get(path).method(actix_web::http::Method::OPTIONS).insert_header(("origin", "https://app.example"));
+    request.insert_header(("access-control-request-method", "GET"))
+}
+
+#[actix_web::test]
+async fn posing_as_a_preflight_buys_nothing_from_a_handler() {
+    for status in [200, 204, 400, 401, 404] {
+        let limiter = builder(json!({})).limit(Limit::named("api").calls(2)).build().await.unwrap();
+        let runs = web::Data::new(AtomicU32::new(0));
+        let any_method = move |runs: web::Data<AtomicU32>| async move {
+            runs.fetch_add(1, Relaxed);
+            HttpResponse::new(status.try_into().unwrap())
+        };
+        let routes = web::scope("").app_data(runs.clone()).wrap(limiter.middleware("api"));
+        let routes = routes.service((web::resource("/{code}/a").to(any_method), web::resource("/b").to(any_method)));
+        let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
+        assert_eq!(client.statuses(|| preflight("/1/a")).await, [status, status, 429]);
+        assert_eq!((client.status(preflight("/2/a")).await, runs.load(Relaxed)), (429, 2));
+        // A route that has yet to show itself is run once, and its answer is withheld.
+        assert_eq!((client.statuses(|| preflight("/b")).await, runs.load(Relaxed)), ([429; 3], 3));
+    }
+}
+
+#[actix_web::test]
+async fn preflights_stay_free_where_no_route_takes_them_and_after_cors_rejects_one() {
+    let limiter = builder(json!({})).limit(Limit::named("api").calls(9)).build().await.unwrap();
+    let cors = actix_cors::Cors::default().allowed_origin("https://app.example").allow_any_method();
+    let routes = web::scope("").wrap(limiter.middleware("api")).service(unnamed);
+    let routes = routes.service((web::resource("/get").get(ok), web::resource("/cors").wrap(cors).to(ok)));
+    let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
+    for (path, status) in [("/unnamed", 405), ("/nowhere", 404), ("/get", 405), ("/cors", 200)] {
+        assert_eq!(client.statuses(|| preflight(path)).await, [status; 12], "{path}");
+    }
+    let stranger = preflight("/cors").insert_header(("origin", "https://other.example"));
+    assert_eq!(budget(&client.send(stranger).await), (400, 9, 8));
+    assert_eq!(client.statuses(|| preflight("/cors")).await, [200; 12]);
+    assert_eq!(budget(&client.send(get("/get")).await), (200, 9, 7));
 }
 
 #[get("/stream")]
