@@ -32,12 +32,14 @@ pub(crate) async fn admit(shared: &Shared, uses: &[Use], request: &HttpRequest) 
     let mut demands = Demands::with_capacity(uses.len());
     let (mut claims, mut hook_error) = (None, None);
     for rule in uses.iter().filter(|_| !is_exempt) {
-        if Ledger::has(request, shared, rule.id) {
+        let info = &settings.policy(rule.id).info;
+        let is_configured = info.cost.from == Origin::Config;
+        let has_own_cost = rule.cost.is_some() && !is_configured || rule.hooks.cost_with.is_some();
+        let is_charged = Ledger::has(request, shared, rule.id);
+        if is_charged && !has_own_cost {
             continue;
         }
-        let info = &settings.policy(rule.id).info;
-        let has_cost = rule.cost.is_some() || rule.hooks.cost_with.is_some() || info.cost.from == Origin::Config;
-        if has_cost && info.algorithm.value != Algorithm::Concurrency {
+        if (has_own_cost || is_configured) && info.algorithm.value != Algorithm::Concurrency {
             Ledger::mark_priced(request);
         }
         let facts = match gather(shared, rule, info, request, &mut claims).await {
@@ -54,6 +56,10 @@ pub(crate) async fn admit(shared: &Shared, uses: &[Use], request: &HttpRequest) 
             }
         };
         match demand(&settings, rule, &facts, request, || *address) {
+            Ok(demand) if is_charged => {
+                let earlier = Ledger::permit(request).map(|permit| permit.charges).unwrap_or_default();
+                demand.supersede(earlier.iter().map(AsRef::as_ref), &mut demands);
+            }
             Ok(demand) => demands.push(demand),
             Err(error) if info.shadow.value => response::log_mistake(&error),
             Err(error) => return Err(response::mistake(&error)),

@@ -45,7 +45,7 @@ impl Permit {
 
     /// The budget under the rule of this name, if it was charged.
     pub fn status_of(&self, rule: &str) -> Option<Status> {
-        self.charges.iter().find_map(|charge| charge.status_of(rule))
+        self.charges.iter().rev().find_map(|charge| charge.status_of(rule))
     }
 
     /// What remains under the rule that binds.

@@ -89,8 +89,7 @@ impl Permit {
 
     /// Frees the `Concurrency` slots now.
     pub fn release(&self) {
-        let Some(Shared { link, .. }) = self.shared.as_deref() else { return };
-        self.charges.iter().filter_map(|charge| charge.lease).for_each(|id| link.leases.release(id, &link.inbox));
+        self.charges.iter().for_each(|charge| self.free(charge));
     }
 
     #[doc(hidden)]
@@ -114,6 +113,12 @@ impl Permit {
     /// Undoes the steps of a stack that a later step refused.
     pub(crate) fn give_back(self) {
         self.charges.iter().filter(|charge| charge.lease.is_none()).for_each(|charge| self.correct(charge, 0));
+    }
+
+    fn free(&self, charge: &Charge) {
+        if let (Some(Shared { link, .. }), Some(lease)) = (self.shared.as_deref(), charge.lease) {
+            link.leases.release(lease, &link.inbox);
+        }
     }
 
     fn named<'a>(&'a self, rule: &'a str) -> impl Iterator<Item = &'a Charge> {
@@ -147,6 +152,29 @@ impl Permit {
         let route = if may_fall_back { Route::PrimaryThenFallback } else { source.into() };
         let plan = Plan { op: Op::Settle, cost: extra, refund, receipt, pending: -pending, ..check.plan };
         shared.link.inbox.push(Job::single(Check::new(check.key.clone(), plan), route, Recipient::Nobody));
+    }
+}
+
+impl Demand {
+    /// Joins `stack` with a stated cost, in place of what the same request has been asked under the
+    /// same rule: by an `earlier` decision, or with no stated cost in this one.
+    pub fn supersede<'a>(self, earlier: impl Iterator<Item = &'a Permit>, stack: &mut Demands) {
+        let is_rival = |other: &Self| other.policy.is_same_rule(&self.policy);
+        stack.retain(|other| other.is_priced || !is_rival(other));
+        if stack.iter().any(is_rival) {
+            return;
+        }
+        for (permit, charge) in earlier.flat_map(|permit| permit.charges.iter().map(move |charge| (permit, charge))) {
+            if !is_rival(&charge.demand) || charge.actual.get().is_some() {
+                continue;
+            }
+            if charge.demand.is_priced && charge.demand.check.plan.cost == self.check.plan.cost {
+                return;
+            }
+            permit.free(charge);
+            permit.settle_by_hand(charge, 0);
+        }
+        stack.push(self);
     }
 }
 

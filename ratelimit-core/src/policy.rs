@@ -166,6 +166,11 @@ impl Policy {
         }
     }
 
+    /// Whether both are one rule of one limiter, be it before and after a reload.
+    pub(crate) fn is_same_rule(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.habits, &other.habits)
+    }
+
     pub(crate) fn holds_slots(&self) -> bool {
         self.info.algorithm.value == Algorithm::Concurrency
     }

@@ -81,6 +81,45 @@ async fn a_name_is_one_budget_for_attributes_middleware_and_check() {
     assert_eq!(budget(&client.send(as_user("alice", "/cheap")).await), (200, 10, 2));
 }
 
+#[get("/estimated")]
+#[rate_limit(name = "shared")]
+#[rate_limit(name = "shared", cost = 3)]
+async fn estimated(permit: Permit) -> String {
+    permit.settle(2);
+    permit.status_of("shared").unwrap().remaining().to_string()
+}
+
+#[actix_web::test]
+async fn a_cost_further_in_replaces_the_charge_of_the_same_rule() {
+    let limiter = plain().await;
+    let client = Client::new(&limiter, |config| {
+        config.service(web::scope("").wrap(limiter.middleware("shared")).service((cheap, dear, estimated)));
+    })
+    .await;
+    assert_eq!(budget(&client.send(as_user("alice", "/dear")).await), (200, 10, 6));
+    assert_eq!(text(client.send(as_user("alice", "/estimated")).await).await, "4");
+    assert_eq!(budget(&client.send(as_user("alice", "/cheap")).await), (200, 10, 3));
+    assert_eq!(budget(&client.send(as_user("alice", "/dear")).await), (429, 10, 3));
+    assert_eq!(limiter.peek("shared", "alice").await.unwrap().spent, 7);
+}
+
+#[get("/wide")]
+#[rate_limit(name = "lanes", algorithm = Concurrency, calls = 3, cost = 3)]
+async fn wide() -> &'static str {
+    "ok"
+}
+
+#[actix_web::test]
+async fn slots_further_in_replace_the_slot_of_the_same_rule() {
+    let limiter = plain().await;
+    let routes = web::scope("").wrap(limiter.middleware("lanes")).service(wide);
+    let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
+    let held = client.send(get("/wide")).await;
+    assert_eq!((budget(&held), client.status(get("/wide")).await), ((200, 3, 0), 429));
+    drop(held);
+    assert_eq!(client.status(get("/wide")).await, 200);
+}
+
 async fn from_query(request: &HttpRequest, name: &str) -> Option<u64> {
     web::Query::<std::collections::HashMap<String, u64>>::from_query(request.query_string()).unwrap().get(name).copied()
 }
