@@ -1,12 +1,11 @@
 //! What `#[rate_limit]` itself does: it adds its fields to one hidden attribute at the end of the
 //! function's list. Other macros therefore see the original signature, and stacked rules merge.
 
-use std::collections::HashSet;
-
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
-use syn::{Attribute, Error, FnArg, Ident, Item, ItemFn, ItemMod, Meta, Result, Type, parse_quote};
+use syn::{Attribute, Error, Ident, ImplItem, Item, ItemFn, ItemMod, Meta, Result, parse_quote};
 
+use crate::mentions::Mentions;
 use crate::parse::{self, Field, Value};
 use crate::{expand, runtime, validate};
 
@@ -68,9 +67,8 @@ fn add_to_module(fields: &[Field], mut module: ItemMod) -> Result<TokenStream> {
         return Err(Error::new(module.ident.span(), message));
     };
     let (runtime, name) = (runtime(), format_ident!("__rate_limit_{}", items.len()));
-    let mut called = HashSet::new();
-    find_calls(quote!(#(#items)*), &mut called);
-    if add_to_routes(&quote!(#name), items, &called) == 0 {
+    let mentions = Mentions::of(quote!(#(#items)*));
+    if add_to_routes(&quote!(#name), items, &mentions) == 0 {
         let message = "this module has no handlers to limit; remove the attribute, or put it on each handler";
         return Err(Error::new(module.ident.span(), message));
     }
@@ -87,55 +85,38 @@ fn add_to_module(fields: &[Field], mut module: ItemMod) -> Result<TokenStream> {
 }
 
 /// `rule` is the path from these items to that function. Returns the number of routes, exempt ones too.
-fn add_to_routes(rule: &TokenStream, items: &mut [Item], called: &HashSet<Ident>) -> usize {
+fn add_to_routes(rule: &TokenStream, items: &mut [Item], mentions: &Mentions) -> usize {
     let is_route = |attribute: &Attribute| ROUTES.iter().chain(&["rate_limit"]).any(|name| is_named(attribute, name));
     let runtime = runtime();
+    let add = |attributes: &mut Vec<Attribute>| {
+        if !take_skip(attributes) {
+            // Last, so that the function's own rules keep their positions, and so their names.
+            attributes.push(parse_quote!(#[#runtime::rate_limit({ self::#rule() })]));
+        }
+        1
+    };
     let mut routes = 0;
     for item in items {
         match item {
-            Item::Fn(function) if function.attrs.iter().any(is_route) || is_handler(function, called) => {
-                if !take_skip(&mut function.attrs) {
-                    // Last, so that the function's own rules keep their positions, and so their names.
-                    function.attrs.push(parse_quote!(#[#runtime::rate_limit({ self::#rule() })]));
+            Item::Fn(function) if function.attrs.iter().any(is_route) || mentions.is_handler(&function.sig) => {
+                routes += add(&mut function.attrs);
+            }
+            Item::Impl(block) => {
+                for item in &mut block.items {
+                    if let ImplItem::Fn(function) = item
+                        && (function.attrs.iter().any(is_route) || mentions.is_routed(&function.sig))
+                    {
+                        routes += add(&mut function.attrs);
+                    }
                 }
-                routes += 1;
             }
             Item::Mod(ItemMod { attrs, content: Some((_, items)), .. }) => {
-                routes += if take_skip(attrs) { 1 } else { add_to_routes(&quote!(super::#rule), items, called) };
+                routes += if take_skip(attrs) { 1 } else { add_to_routes(&quote!(super::#rule), items, mentions) };
             }
             _ => {}
         }
     }
     routes
-}
-
-/// One for `.to(handler)` has no attribute to tell by. A helper is called, and a hook borrows.
-fn is_handler(function: &ItemFn, called: &HashSet<Ident>) -> bool {
-    let borrows = |input: &FnArg| matches!(input, FnArg::Typed(input) if matches!(*input.ty, Type::Reference(_)));
-    function.sig.asyncness.is_some()
-        && !function.sig.inputs.iter().any(borrows)
-        && !called.contains(&function.sig.ident)
-}
-
-/// Collects each `name(…)` that is neither a definition nor a method.
-fn find_calls(tokens: TokenStream, called: &mut HashSet<Ident>) {
-    let tokens = Vec::from_iter(tokens);
-    let is = |at: Option<usize>, text: &str| {
-        at.and_then(|at| tokens.get(at)).is_some_and(|token| match token {
-            TokenTree::Group(group) => group.delimiter() == Delimiter::Parenthesis && text == "(",
-            other => other.to_string() == text,
-        })
-    };
-    for (at, token) in tokens.iter().enumerate() {
-        let is_called = is(Some(at + 1), "(");
-        match token {
-            TokenTree::Group(group) => find_calls(group.stream(), called),
-            TokenTree::Ident(name) if is_called && !["fn", "."].iter().any(|word| is(at.checked_sub(1), word)) => {
-                called.insert(name.clone());
-            }
-            _ => {}
-        }
-    }
 }
 
 /// The attribute stays, for a module further in to see, and so that its import stays used.

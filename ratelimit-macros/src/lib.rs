@@ -3,6 +3,7 @@
 
 mod attach;
 mod expand;
+mod mentions;
 mod parse;
 mod validate;
 

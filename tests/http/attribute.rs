@@ -322,6 +322,56 @@ async fn a_module_limits_each_of_its_routes() {
     );
 }
 
+mod db {
+    pub async fn list() -> &'static str {
+        std::future::ready("ok").await
+    }
+}
+
+#[rate_limit(calls = 1)]
+mod namesakes {
+    use actix_web::web;
+
+    pub async fn list() -> &'static str {
+        super::db::list().await
+    }
+
+    pub async fn delete() -> &'static str {
+        "ok"
+    }
+
+    #[allow(unused_variables)]
+    pub async fn allow() -> &'static str {
+        "ok"
+    }
+
+    struct Controller;
+
+    impl Controller {
+        async fn show() -> &'static str {
+            "ok"
+        }
+    }
+
+    pub fn routes() -> actix_web::Scope {
+        web::scope("").route("/delete", web::delete().to(delete)).route("/show", web::get().to(Controller::show))
+    }
+}
+
+#[actix_web::test]
+async fn a_module_limits_handlers_whose_names_mean_something_else_too() {
+    let client = Client::new(&plain().await, |config| {
+        config.route("/list", web::get().to(namesakes::list)).route("/allow", web::get().to(namesakes::allow));
+        config.service(namesakes::routes());
+    })
+    .await;
+    for (method, path) in
+        [(Method::GET, "/list"), (Method::GET, "/allow"), (Method::GET, "/show"), (Method::DELETE, "/delete")]
+    {
+        assert_eq!(client.statuses(|| get(path).method(method.clone())).await, [200, 429], "{path}");
+    }
+}
+
 #[get("/admin")]
 #[rate_limit(calls = 2)]
 #[actix_web_grants::protect("admin")]
