@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use actix_web::{HttpRequest, HttpResponse, get, web};
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use ratelimit_actix::{Limit, TestClock, rate_limit};
 use serde_json::json;
 
@@ -148,6 +148,23 @@ async fn posing_as_a_preflight_buys_nothing_from_a_handler() {
         // A route that has yet to show itself is run once, and its answer is withheld.
         assert_eq!((client.statuses(|| preflight("/b")).await, runs.load(Relaxed)), ([429; 3], 3));
     }
+}
+
+#[actix_web::test]
+async fn a_pose_gains_nothing_by_being_abandoned_or_oddly_spelled() {
+    let limiter = builder(json!({})).limit(Limit::named("api").calls(1)).build().await.unwrap();
+    let runs = web::Data::new(AtomicU32::new(0));
+    let never_answers = async |runs: web::Data<AtomicU32>| {
+        runs.fetch_add(1, Relaxed);
+        std::future::pending::<&str>().await
+    };
+    let routes = web::scope("").app_data(runs.clone()).wrap(limiter.middleware("api"));
+    let routes = routes
+        .service((web::scope("/cors").wrap(actix_cors::Cors::permissive()), web::resource("/work").to(never_answers)));
+    let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
+    assert_eq!((client.status(get("/nowhere")).await, client.status(preflight("/cors/any")).await), (404, 200));
+    assert!(client.status(preflight("/%77ork")).now_or_never().is_none());
+    assert_eq!((client.statuses(|| preflight("/w%6Frk")).await, runs.load(Relaxed)), ([429; 3], 1));
 }
 
 #[actix_web::test]
