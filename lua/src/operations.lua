@@ -2,7 +2,7 @@
 
 -- A cost above the whole budget never fits.
 local function never(plan, state, slot)
-  plan.cost = 0
+  plan.cost, plan.forced = 0, true
   local _, room, reset = plan.algorithm.charge(plan, state, slot)
   return TOO_COSTLY, room, reset, 0
 end

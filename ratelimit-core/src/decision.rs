@@ -177,6 +177,6 @@ pub struct Usage {
     pub status: Status,
     /// What is missing from a full budget. It passes the limit in an overdraft.
     pub spent: u64,
-    /// What a request that costs 1 would be told, if it would be refused.
+    /// What a request at the rule's `cost` would be told, if it would be refused.
     pub refusal: Option<Refusal>,
 }

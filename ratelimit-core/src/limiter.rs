@@ -142,7 +142,7 @@ impl RateLimiter {
     pub async fn peek(&self, name: &str, caller: impl Into<Caller<'_>>) -> Result<Usage, Error> {
         let demand = self.demand(name, &caller.into(), 1)?;
         let peek = |cost| Plan { op: Op::Peek, cost, ..demand.check.plan };
-        let [standing, next] = self.ask_store(&demand, [peek(0), peek(1)]).await?;
+        let [standing, next] = self.ask_store(&demand, [peek(0), peek(demand.policy.info.cost.value.max(1))]).await?;
         // Hybrid's room is the lesser of its two, so it is measured against the lesser size.
         let spent = demand.check.plan.burst.saturating_add_signed(-standing.room);
         Ok(Usage {

@@ -168,11 +168,13 @@ impl Demand {
             if !is_rival(&charge.demand) || charge.actual.get().is_some() {
                 continue;
             }
-            if charge.demand.is_priced && charge.demand.check.plan.cost == self.check.plan.cost {
+            let Check { key, plan, .. } = &charge.demand.check;
+            if charge.demand.is_priced && (key, plan.cost) == (&self.check.key, self.check.plan.cost) {
                 return;
             }
             permit.free(charge);
             permit.settle_by_hand(charge, 0);
+            charge.actual.get_or_init(|| 0);
         }
         stack.push(self);
     }

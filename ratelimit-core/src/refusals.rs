@@ -131,7 +131,9 @@ impl Refusals {
                 return Some(Recall::Unrelated);
             };
             // Another cost would be refused too, but with a wait that only the store knows.
-            if now < standing.fresh_until && standing.stack == stack && plan.cost == entry.plan.cost {
+            let is_same_request = standing.stack == stack && plan.cost == entry.plan.cost;
+            // The rule may have been settled for the first time since, and an overdraft lengthens the wait.
+            if now < standing.fresh_until && is_same_request && !demand.policy.refunds() {
                 (entry.count, entry.last) = (entry.count + 1, now);
                 return Some(Recall::Fresh(refusal));
             }

@@ -7,7 +7,7 @@ use ratelimit_core::{
 };
 
 use crate::harness::{assert_contains, ms, secs};
-use crate::limiter;
+use crate::{decision, limiter};
 
 const MOST: u64 = 1_000_000_000_000;
 
@@ -58,4 +58,24 @@ async fn a_quota_sets_the_burst_or_else_caps_it() {
         [Ok(10), Ok(4), Ok(70)]
     );
     assert_contains(room(Quota::new(5).burst(6)).await.unwrap_err(), "in the caller's quota, `burst`");
+}
+
+#[tokio::test]
+async fn peek_tells_what_a_request_at_the_rules_cost_would_hear() {
+    let limit = Limit { rule: Rule::new().calls(10).cost(4), ..Limit::named("rule") };
+    let limiter = limiter(RateLimiterOptions::memory(), &TestClock::new(), [limit]).await;
+    limiter.check("rule", "alice", 8).await.unwrap();
+    assert_eq!(limiter.peek("rule", "alice").await.unwrap().refusal.unwrap().retry_after(), Some(secs(60)));
+}
+
+#[tokio::test]
+async fn an_overdraft_lengthens_a_remembered_wait_and_the_time_until_the_budget_is_whole() {
+    let limit = Limit::named("rule").algorithm(Algorithm::TokenBucket).calls(10).period(secs(10));
+    let limiter = limiter(RateLimiterOptions::memory(), &TestClock::new(), [limit]).await;
+    let refusal = async |cost| decision(limiter.check("rule", "alice", cost).await).unwrap_err();
+    let permit = limiter.check("rule", "alice", 10).await.unwrap();
+    assert_eq!(refusal(1).await.retry_after(), Some(secs(1)));
+    permit.settle(15);
+    assert_eq!(refusal(1).await.retry_after(), Some(secs(6)));
+    assert_eq!(refusal(11).await.status().unwrap().reset_after(), secs(15));
 }
