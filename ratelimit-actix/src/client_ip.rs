@@ -8,31 +8,48 @@ use actix_web::HttpRequest;
 use crate::RateLimiterOptions;
 use crate::options::Network;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Client {
+    At(Option<IpAddr>),
+    /// A trusted proxy could not name its client, who gets the proxy's budget but not its exemption.
+    Behind(Option<IpAddr>),
+}
+
+impl Client {
+    pub(crate) fn address(self) -> Option<IpAddr> {
+        let (Self::At(address) | Self::Behind(address)) = self;
+        address
+    }
+
+    pub(crate) fn is_in(self, network: &Network) -> bool {
+        matches!(self, Self::At(address) if network.contains(address))
+    }
+}
+
 /// Walks back from the peer while each hop is trusted, since only then did a proxy of ours write the
 /// next entry. Whatever lies further left is the client's own text, and is never read.
-pub(crate) fn resolve(request: &HttpRequest, options: &RateLimiterOptions, warning: &Once) -> Option<IpAddr> {
+pub(crate) fn resolve(request: &HttpRequest, options: &RateLimiterOptions, warning: &Once) -> Client {
     let is_trusted = |hop| options.trusted_proxies.iter().any(|network| network.contains(hop));
     let (header, mut client) = (&*options.client_ip_header, request.peer_addr().map(|peer| peer.ip().to_canonical()));
     if !is_trusted(client) {
         if !warning.is_completed() && (client.is_none() || Network::PRIVATE.contains(client)) {
             warn_of_untrusted_proxy(request, header, client, warning);
         }
-        return client;
+        return Client::At(client);
     }
 
     let is_forwarded = header.eq_ignore_ascii_case("forwarded");
     let lines = request.headers().get_all(header).rev();
     for entry in lines.flat_map(|line| split_from_right(line.as_bytes(), b',')).filter(|entry| !entry.is_empty()) {
-        // A proxy that could not name its client leaves the request on its own budget.
         let Some(hop) = (if is_forwarded { for_parameter(entry) } else { Some(entry) }).and_then(address) else {
-            break;
+            return Client::Behind(client);
         };
         client = Some(hop);
         if !is_trusted(client) {
             break;
         }
     }
-    client
+    Client::At(client)
 }
 
 fn warn_of_untrusted_proxy(request: &HttpRequest, header: &str, peer: Option<IpAddr>, warning: &Once) {
@@ -42,8 +59,8 @@ fn warn_of_untrusted_proxy(request: &HttpRequest, header: &str, peer: Option<IpA
     warning.call_once(|| {
         tracing::warn!(
             target: "ratelimit",
-            "`{header}` came from {peer}, which is not a trusted proxy, so all clients behind it share one budget; \
-             if it is yours, add \"{peer}\" to `trusted_proxies`"
+            "`{header}` came from {peer}, which is not a trusted proxy, so all clients behind it share its budget, \
+             or its place in `exempt_ips`; if it is yours, add \"{peer}\" to `trusted_proxies`"
         );
     });
 }

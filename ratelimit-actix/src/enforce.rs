@@ -26,8 +26,8 @@ struct Facts {
 pub(crate) async fn admit(shared: &Shared, uses: &[Use], request: &HttpRequest) -> Result<Visit, HttpResponse> {
     let settings = shared.core.settings();
     let options = &settings.options;
-    let address = LazyCell::new(|| client_ip::resolve(request, options, &shared.untrusted_proxy_warning));
-    let is_exempt = !options.enabled || options.exempt_ips.iter().any(|network| network.contains(*address));
+    let client = LazyCell::new(|| client_ip::resolve(request, options, &shared.untrusted_proxy_warning));
+    let is_exempt = !options.enabled || options.exempt_ips.iter().any(|network| client.is_in(network));
 
     let mut demands = Demands::with_capacity(uses.len());
     let (mut claims, mut hook_error) = (None, None);
@@ -55,7 +55,7 @@ pub(crate) async fn admit(shared: &Shared, uses: &[Use], request: &HttpRequest) 
                 Facts::default()
             }
         };
-        match demand(&settings, rule, &facts, request, || *address) {
+        match demand(&settings, rule, &facts, request, || client.address()) {
             Ok(demand) if is_charged => {
                 let earlier = Ledger::permit(request).map(|permit| permit.charges).unwrap_or_default();
                 demand.supersede(earlier.iter().map(AsRef::as_ref), &mut demands);

@@ -93,7 +93,7 @@ impl RateLimiter {
 
     /// The client's address, as `PerIp` sees it. `None` on a Unix socket with no trusted header.
     pub fn client_ip(&self, request: &HttpRequest) -> Option<IpAddr> {
-        crate::client_ip::resolve(request, &self.0.core.settings().options, &self.0.untrusted_proxy_warning)
+        crate::client_ip::resolve(request, &self.0.core.settings().options, &self.0.untrusted_proxy_warning).address()
     }
 
     /// Reads the caller's budget from the store, and spends nothing.

@@ -101,6 +101,14 @@ async fn addresses_share_a_budget_by_prefix_and_exempt_ones_have_none() {
 }
 
 #[actix_web::test]
+async fn an_exempt_proxy_does_not_exempt_a_client_that_it_cannot_name() {
+    let section = json!({ "exempt_ips": "private", "trusted_proxies": "private" });
+    let client = Client::new(&builder(section).build().await.unwrap(), |config| _ = config.service(by_address)).await;
+    assert_eq!(client.statuses(|| from("10.0.0.1").insert_header(("x-forwarded-for", "unknown"))).await, [200, 429]);
+    assert_eq!(client.statuses(|| from("10.0.0.1")).await, [200; 3]);
+}
+
+#[actix_web::test]
 async fn a_forwarding_header_from_an_untrusted_private_peer_is_logged_once() {
     let client = Client::new(&plain().await, |config| _ = config.service(by_address)).await;
     for (peer, claimed, status) in
