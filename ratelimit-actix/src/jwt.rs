@@ -1,5 +1,6 @@
 //! Claims from a bearer token.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,6 +10,8 @@ use hashlink::LruCache;
 use jsonwebtoken::crypto::{CryptoProvider, aws_lc};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use parking_lot::Mutex;
+use serde_json::Value;
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use crate::options::JwtOptions;
@@ -56,6 +59,9 @@ impl Verifier {
         let mut validation = Validation::new(suitable[0]);
         if !options.algorithms.is_empty() {
             validation.algorithms = options.algorithms.iter().map(by_name).collect::<Result<_, _>>()?;
+        } else if suitable.contains(&Algorithm::ES384) {
+            // The key's curve admits only one of them.
+            validation.algorithms = suitable.to_vec();
         }
         // Time is checked on each use, by the limiter's clock.
         validation.validate_exp = false;
@@ -84,10 +90,17 @@ impl Verifier {
     }
 
     fn decode(&self, token: &str) -> Option<Verified> {
-        let claims: serde_json::Value = jsonwebtoken::decode(token, &self.key, &self.validation).ok()?.claims;
-        let time = |claim, when_absent| claims.get(claim).map_or(Some(when_absent), serde_json::Value::as_f64);
+        let raw: BTreeMap<String, Box<RawValue>> =
+            jsonwebtoken::decode(token, &self.key, &self.validation).ok()?.claims;
+        let time = |claim, when_absent| raw.get(claim).map_or(Some(when_absent), |time| time.get().parse().ok());
         let valid = time("nbf", 0.0)?..time("exp", f64::INFINITY)?;
-        Some((claims.into(), valid))
+        // A number keeps its digits, since two long ids could round to one.
+        let claims = raw.iter().fold(Claims::new(), |claims, (name, value)| match serde_json::from_str(value.get()) {
+            Ok(Value::String(text)) => claims.with(name, text),
+            Ok(Value::Number(_) | Value::Bool(_)) => claims.with(name, value),
+            _ => claims,
+        });
+        Some((claims, valid))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Claims from JWTs.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use actix_web::get;
@@ -74,6 +75,17 @@ async fn only_a_verified_and_current_token_makes_a_user() {
 }
 
 #[actix_web::test]
+async fn numeric_ids_too_long_for_a_double_stay_apart() {
+    let Judge(client, _) = Judge::new(json!({ "secret": SECRET })).await;
+    let key = EncodingKey::from_secret(SECRET.as_bytes()).unwrap();
+    for sub in [108_234_567_890_123_456_781_u128, 108_234_567_890_123_456_782] {
+        let token = jsonwebtoken::encode(&Header::default(), &BTreeMap::from([("sub", sub)]), &key).unwrap();
+        let request = || get("/").insert_header(("authorization", format!("Bearer {token}")));
+        assert_eq!(client.statuses(request).await, [200, 429]);
+    }
+}
+
+#[actix_web::test]
 async fn issuer_and_audience_are_required_once_they_are_set() {
     let judge =
         Judge::new(json!({ "secret": SECRET, "issuer": "us", "audience": ["api", "web"], "algorithms": "hs256" }))
@@ -92,9 +104,10 @@ async fn issuer_and_audience_are_required_once_they_are_set() {
 #[actix_web::test]
 async fn public_keys_verify_and_cannot_be_used_as_secrets() {
     type Read = fn(&[u8]) -> jsonwebtoken::errors::Result<EncodingKey>;
-    let kinds: [(_, _, Read); 3] = [
+    let kinds: [(_, _, Read); 4] = [
         (&rcgen::PKCS_RSA_SHA256, Algorithm::RS256, EncodingKey::from_rsa_pem),
         (&rcgen::PKCS_ECDSA_P256_SHA256, Algorithm::ES256, EncodingKey::from_ec_pem),
+        (&rcgen::PKCS_ECDSA_P384_SHA384, Algorithm::ES384, EncodingKey::from_ec_pem),
         (&rcgen::PKCS_ED25519, Algorithm::EdDSA, EncodingKey::from_ed_pem),
     ];
     for (kind, algorithm, read) in kinds {
