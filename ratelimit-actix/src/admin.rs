@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::hook::Hook;
 use crate::response::{epoch_seconds, mistake, seconds};
-use crate::{Caller, Error, Quota, RateLimiter};
+use crate::{Caller, Error, Quota, RateLimiter, Scope};
 
 const MAX_LISTED: usize = 1000;
 
@@ -128,8 +128,8 @@ impl TryFrom<serde_json::Value> for Text {
     fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
         match value {
             serde_json::Value::String(text) => Ok(Self(text)),
-            serde_json::Value::Number(number) => Ok(Self(number.to_string())),
-            _ => Err("expected a string or a number"),
+            serde_json::Value::Number(number) if !number.is_f64() => Ok(Self(number.to_string())),
+            _ => Err("expected a string, or a whole number that fits in 64 bits"),
         }
     }
 }
@@ -149,15 +149,27 @@ impl Target {
         ];
         let mut named = named.into_iter().flatten();
         let (Some(mut caller), None) = (named.next(), named.next()) else {
-            let problem = "give one of `user`, `name`, `key`, `ip` or `caller`; a Global rule's caller is \"global\"";
-            return Err(Error::Caller(problem.into()));
+            return Err(Error::Caller("give one of `user`, `name`, `key`, `ip` or `caller`".into()));
         };
         caller = self.path.as_ref().map_or(caller, |path| caller.path(path));
         caller = self.tier.as_ref().map_or(caller, |tier| caller.tier(tier));
         Ok(self.quota.map_or(caller, |quota| caller.quota(quota)))
     }
 
+    /// The wrong kind of caller would show a full budget, or under `Global` erase everyone's.
+    fn check_kind(&self, limiter: &RateLimiter) -> Result<(), Error> {
+        let settings = limiter.0.core.settings();
+        let scope = settings.policy(settings.id(&self.rule)?).info.scope.value;
+        let (fits, expected) = match scope {
+            Scope::Global => (self.caller.as_deref() == Some("global"), "\"caller\": \"global\""),
+            Scope::PerUser => (self.key.is_none(), "`user`, `name`, `ip` or `caller`"),
+            _ => (self.user.is_none() && self.name.is_none(), "`ip`, `key` or `caller`"),
+        };
+        fits.then_some(()).ok_or_else(|| Error::Caller(format!("this rule's scope is {scope}, so give {expected}")))
+    }
+
     async fn usage(&self, limiter: &RateLimiter) -> Result<serde_json::Value, Error> {
+        self.check_kind(limiter)?;
         let usage = limiter.peek(&self.rule, self.caller()?).await?;
         Ok(json!({
             "rule": self.rule,

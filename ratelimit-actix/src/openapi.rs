@@ -148,14 +148,13 @@ fn entries_of<'a, 'b>(site: &Site, entries: &'a mut [Entry<'b>]) -> Vec<&'a mut 
     let mut alike: Vec<_> = entries.iter_mut().filter(|entry| is_alike(entry)).collect();
 
     // Two modules may each nest a `list`. utoipa tags an operation with its module, and paths follow suit.
-    let module = site.path.rsplit("::").nth(1);
-    let names_module = |entry: &Entry<'_>| {
-        let tags = entry.operation.tags.iter().flatten().filter_map(|tag| tag.rsplit("::").next());
-        tags.chain(entry.path.split('/')).any(|word| Some(word) == module)
+    let likeness = |entry: &Entry<'_>| {
+        let tags = entry.operation.tags.iter().flatten().flat_map(|tag| tag.split("::"));
+        let words: Vec<_> = tags.chain(entry.path.split('/')).collect();
+        site.path.rsplit("::").skip(1).map(|module| words.contains(&module)).collect::<Vec<_>>()
     };
-    if alike.iter().any(|entry| names_module(entry)) {
-        alike.retain(|entry| names_module(entry));
-    }
+    let best = alike.iter().map(|entry| likeness(entry)).max();
+    alike.retain(|entry| Some(likeness(entry)) == best);
     alike
 }
 

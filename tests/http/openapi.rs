@@ -66,7 +66,7 @@ async fn trial() -> &'static str {
 /// Three handlers that differ only in their module.
 macro_rules! listing {
     ($module:ident $(#[$limit:meta])?) => {
-        mod $module {
+        pub mod $module {
             use actix_web::get;
 
             #[utoipa::path]
@@ -85,11 +85,23 @@ macro_rules! listing {
 listing!(users #[ratelimit_actix::rate_limit(calls = 1)]);
 listing!(books #[ratelimit_actix::rate_limit(calls = 2)]);
 listing!(tags);
+mod v2 {
+    listing!(shelves #[ratelimit_actix::rate_limit(calls = 3)]);
+}
+mod v3 {
+    listing!(shelves);
+}
 
 #[derive(OpenApi)]
 #[openapi(
     paths(search, trial),
-    nest((path = "/v1/users", api = users::Api), (path = "/v1/books", api = books::Api), (path = "/v10/tags", api = tags::Api))
+    nest(
+        (path = "/v1/users", api = users::Api),
+        (path = "/v1/books", api = books::Api),
+        (path = "/v10/tags", api = tags::Api),
+        (path = "/v2/shelves", api = v2::shelves::Api),
+        (path = "/v3/shelves", api = v3::shelves::Api),
+    )
 )]
 struct Api;
 
@@ -115,7 +127,10 @@ async fn each_limited_operation_gets_the_429_and_no_other_does() {
 
     assert_eq!(paths["/v1/users"]["get"]["description"], "Rate limit: 1 request per 1m for each address.");
     assert_eq!(paths["/v1/books"]["get"]["description"], "Rate limit: 2 requests per 1m for each address.");
-    assert_eq!((&paths["/trial"], &paths["/v10/tags"]), (&untouched["/trial"], &untouched["/v10/tags"]));
+    assert_eq!(paths["/v2/shelves"]["get"]["description"], "Rate limit: 3 requests per 1m for each address.");
+    for path in ["/trial", "/v10/tags", "/v3/shelves"] {
+        assert_eq!(paths[path], untouched[path]);
+    }
 }
 
 #[actix_web::test]
