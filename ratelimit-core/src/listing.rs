@@ -81,7 +81,7 @@ impl RuleInfo {
     pub(crate) fn new(limit: &Limit, section: &RuleOptions, options: &RateLimiterOptions) -> Self {
         let code = limit.implied_rule();
         let mut config = section.rule;
-        config.scope = config.scope.or(section.claim.as_ref().map(|_| Scope::PerUser));
+        config.scope = config.scope.or((section.claim.is_some() && code.scope.is_none()).then_some(Scope::PerUser));
 
         let period = Sourced::pick(config.period, code.period, options.default_period);
         let usual = if period.value == Period::Month { Algorithm::FixedWindow } else { options.default_algorithm };

@@ -10,6 +10,7 @@ use crate::options::RuleOptions;
 use crate::period::DAY;
 use crate::rule::MAX_AMOUNT;
 use crate::script::{Op, Plan};
+use crate::spelling::spells;
 use crate::telemetry::RuleTelemetry;
 use crate::{Algorithm, Caller, Error, Limit, OnError, Origin, Quota, RateLimiterOptions, Rule, RuleInfo, Scope};
 
@@ -142,7 +143,7 @@ impl Policy {
     fn numbers(&self, caller: &Caller<'_>) -> Result<(u64, u64), Error> {
         let tier = caller.tier.and_then(|name| {
             let tiers = &self.info.tiers;
-            tiers.get(name).or_else(|| tiers.iter().find(|(tier, _)| tier.eq_ignore_ascii_case(name)).map(|t| t.1))
+            tiers.get(name).or_else(|| tiers.iter().find(|(tier, _)| spells(tier, name)).map(|t| t.1))
         });
         let Quota { calls, burst } = caller.quota.unwrap_or_default();
         let calls = calls.or(tier.and_then(|tier| tier.calls)).unwrap_or(self.info.calls.value);

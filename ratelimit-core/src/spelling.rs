@@ -5,6 +5,12 @@ pub(crate) fn fold(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// Whether `written` is `name` in any letter case, with `_` for what the environment cannot spell.
+pub(crate) fn spells(written: &str, name: &str) -> bool {
+    let is_alike = |(a, b): (u8, u8)| a.eq_ignore_ascii_case(&b) || a == b'_' && matches!(b, b'-' | b'.' | b' ');
+    written.len() == name.len() && written.bytes().zip(name.bytes()).all(is_alike)
+}
+
 /// The known name that `typed` is most likely a slip for.
 pub(crate) fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = fold(typed);

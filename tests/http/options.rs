@@ -88,6 +88,10 @@ fn a_dotnet_file_loads_as_it_is() {
     (expected.on_error, expected.warm_up_initial_capacity) = (OnError::Open, Some(3));
     assert_eq!(load("appsettings.JSON", format!("\u{feff}{DOTNET}")), Ok(expected));
     assert_contains(load("a.json", DOTNET.replace("7,", "null,")).unwrap_err(), "`default_calls`: it is null");
+    assert_contains(
+        load("a.json", DOTNET.replace("AllowedHosts", "RateLimiter:Headers")).unwrap_err(),
+        "inside the section",
+    );
     assert_eq!(load("a.json", DOTNET.replace("true", "false")).unwrap().on_error, OnError::Closed);
     assert_contains(
         load("a.json", DOTNET.replace("TierClaim\": null", "DefaultCalls\": 8")).unwrap_err(),
@@ -125,6 +129,10 @@ fn a_mistake_names_the_key_and_what_is_allowed() {
         ("on_error = 'open'\nFailOpen = true", "one option"),
         ("jwt.issuer = 'us'", "either `secret` or `public_key_file`"),
         ("jwt.secret = ''", "`jwt.secret`: it is empty"),
+        ("jwt.audience = ''", "`jwt.audience`: it is empty"),
+        ("jwt.issuer = 'CN=a, O=b'", "goes in a list"),
+        ("tls.key_file = '-----BEGIN PRIVATE KEY----- hunter2'", "not its contents"),
+        ("trusted_proxies.2 = 'unix'", "number its items from 0"),
         ("tls.ca_file = 'ca.pem'", "starts with rediss"),
         ("sentinel.password = 'x'", "redis+sentinel://"),
         ("jwt.secret = hunter2", "invalid TOML at line 3"),
@@ -152,7 +160,7 @@ fn the_environment_outranks_the_file() {
     };
     let variables = [
         ("RATE_LIMITER__DEFAULT_CALLS", "7"),
-        ("RateLimiter__FailOpen", "true"),
+        ("RateLimiter:FailOpen", "true"),
         ("RateLimiter__TrustedProxies__0", "unix"),
         ("RATE_LIMITER__RULES__SEARCH__TIERS__PRO__CALLS", "9"),
         ("RATE_LIMITER_OTHER", "ignored"),
@@ -161,6 +169,14 @@ fn the_environment_outranks_the_file() {
     let edited = edited.replace("\"10.0.0.0/8\", \"private\"", "\"unix\"");
     assert_eq!(printed(Some(("a.toml", CLEAN)), &variables), printed(Some(("b.toml", &edited)), &[]));
     assert_contains(printed(Some(("a.json", DOTNET)), &[("RATE_LIMITER__STORE", "memory://")]), "store: memory://");
+
+    let tiers = CLEAN.replace("500 }", "500 }, 'pro+' = { calls = 700 }");
+    assert_eq!(
+        printed(Some(("a.toml", &tiers)), &variables[3..]),
+        printed(Some(("b.toml", &tiers.replace("500 }", "9 }"))), &[])
+    );
+    let unclear = [("RATE_LIMITER__RULES__SEARCH__TIERS__P_R_O__CALLS", "9")];
+    assert_contains(printed(Some(("a.toml", &tiers)), &unclear), "could mean any of");
 
     let secrets =
         printed(None, &[("RATE_LIMITER__STORE", "redis://me:hunter2@cache"), ("RATE_LIMITER__JWT__SECRET", "hunter2")]);
@@ -183,6 +199,7 @@ fn store_urls() {
     for (url, shown) in valid {
         assert_eq!(format!("{:?}", url.parse::<StoreUrl>().unwrap()), shown);
     }
+    assert_eq!("redis+unix:///r?user=me".parse::<StoreUrl>(), "redis+unix:///r?user=me&pass=".parse());
     let invalid = [
         ("http://:hunter2@a", "expected redis://"),
         ("memory", "memory://"),
@@ -194,6 +211,8 @@ fn store_urls() {
         ("redis://a?password=hunter2", "no parameters"),
         ("redis+cluster://a/1", "only database 0"),
         ("redis+sentinel://a", "the master's name"),
+        ("redis+unix:///r.sock&pass=hunter2", "absolute path"),
+        ("redis+sentinel://a/main,password=hunter2", "no parameters"),
         ("redis+unix://relative", "absolute path"),
         ("cache:6380,password=hunter2,ssl=true", "must become a URL"),
     ];

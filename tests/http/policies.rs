@@ -4,7 +4,9 @@ use actix_web::error::ErrorForbidden;
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, Result, get, web};
 use futures_util::FutureExt;
-use ratelimit_actix::{Algorithm, Error, Limit, Period, Permit, Quota, RateLimiter, Scope, TestClock, rate_limit};
+use ratelimit_actix::{
+    Algorithm, Caller, Error, Limit, Period, Permit, Quota, RateLimiter, Scope, TestClock, rate_limit,
+};
 use serde_json::json;
 
 use crate::app::{Client, as_user, budget, builder, by_header, get, header, ok, plain, text};
@@ -118,6 +120,18 @@ async fn slots_further_in_replace_the_slot_of_the_same_rule() {
     assert_eq!((budget(&held), client.status(get("/wide")).await), ((200, 3, 0), 429));
     drop(held);
     assert_eq!(client.status(get("/wide")).await, 200);
+}
+
+#[actix_web::test]
+async fn config_cannot_change_a_scope_by_the_way_and_can_spell_a_tier_as_the_environment_must() {
+    let section = json!({ "rules": { "lanes": { "claim": "org" } } });
+    assert!(builder(section).build().await.is_ok());
+    let section = json!({ "rules": { "monthly": { "claim": "org" } } });
+    assert_contains(builder(section).build().await.unwrap_err(), "`claim` works only with the PerUser scope");
+
+    let section = json!({ "tier_claim": "plan", "rules": { "shared": { "tiers": { "PRO_PLUS": { "calls": 77 } } } } });
+    let limiter = builder(section).build().await.unwrap();
+    assert_eq!(limiter.peek("shared", Caller::user("a").tier("pro-plus")).await.unwrap().status.limit(), 77);
 }
 
 async fn from_query(request: &HttpRequest, name: &str) -> Option<u64> {

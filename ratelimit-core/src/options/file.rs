@@ -47,6 +47,10 @@ fn section(path: &Path, bytes: &[u8]) -> Result<Node, String> {
     };
 
     let Node::Table(sections) = document else { return Err("expected an object with a `RateLimiter` section".into()) };
+    let is_flat = |name: &&String| name.split_once(':').is_some_and(|(first, _)| fold(first) == SECTION);
+    if let Some(name) = sections.iter().map(|(name, _)| name).find(is_flat) {
+        return Err(format!("write {name:?} as a key inside the section"));
+    }
     let mut ours = sections.into_iter().filter(|(name, _)| fold(name) == SECTION);
     match (ours.next(), ours.next()) {
         (Some((_, section)), None) => Ok(section),

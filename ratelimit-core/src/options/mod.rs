@@ -6,6 +6,7 @@ mod network;
 mod read;
 mod store_url;
 mod tree;
+mod value;
 
 use std::collections::BTreeMap;
 use std::fmt;

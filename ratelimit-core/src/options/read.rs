@@ -1,14 +1,12 @@
 //! Reads each option from the tree, with errors that name the key and what is allowed.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use super::tree::Node;
-use super::{Headers, Network, RateLimiterOptions, RuleOptions, Secret, StoreUrl};
-use crate::period::parse_duration;
+use super::value::Value;
+use super::{RateLimiterOptions, RuleOptions};
 use crate::spelling::{closest, fold};
-use crate::{Algorithm, Error, OnError, Period, Quota, Scope, Statuses};
+use crate::{Error, OnError, Quota};
 
 /// Applies each layer over the last.
 pub(super) fn layers<const N: usize>(layers: [Node; N]) -> Result<RateLimiterOptions, Error> {
@@ -159,106 +157,23 @@ impl Section {
         target: &mut BTreeMap<String, T>,
         read: impl Fn(&mut Self, &mut T) -> Result<(), String>,
     ) -> Result<(), String> {
-        let earlier: BTreeMap<_, _> = target.keys().map(|name| (fold(name), name.clone())).collect();
+        let mut earlier = BTreeMap::<_, Vec<_>>::new();
+        target.keys().for_each(|name| earlier.entry(fold(name)).or_default().push(name.clone()));
         let mut seen = std::collections::HashSet::new();
         for (name, node) in std::mem::take(&mut self.entries) {
             let path = format!("{}{}", self.path, name.escape_debug());
             if !seen.insert(name.clone()) {
                 return Err(format!("`{path}` is given twice"));
             }
-            let known = earlier.get(&fold(&name)).filter(|_| !target.contains_key(&name));
-            let entry = target.entry(known.cloned().unwrap_or(name)).or_default();
+            let alike = earlier.get(&fold(&name)).map_or(&[][..], Vec::as_slice);
+            let name = match (alike.iter().find(|known| known.eq_ignore_ascii_case(&name)), alike) {
+                _ if alike.is_empty() || alike.contains(&name) => name,
+                (Some(known), _) | (None, [known]) => known.clone(),
+                _ => return Err(format!("`{path}` could mean any of {alike:?}")),
+            };
+            let entry = target.entry(name).or_default();
             Self::read(&format!("{path}."), node, |section| read(section, entry))?;
         }
         Ok(())
-    }
-}
-
-trait Value: Sized {
-    fn read(node: Node) -> Result<Self, String>;
-}
-
-fn text(node: Node) -> Result<String, String> {
-    match node {
-        Node::Text(text) if text.trim().is_empty() => Err("it is empty".into()),
-        Node::Text(text) => Ok(text),
-        Node::Absent => Err("it is null; give a value, or leave the key out".into()),
-        _ => Err("expected a single value".into()),
-    }
-}
-
-/// Values that are safe to quote in an error.
-macro_rules! values {
-    ($($type:ty => $parse:expr,)+) => {$(
-        impl Value for $type {
-            fn read(node: Node) -> Result<Self, String> {
-                let text = text(node)?;
-                let parse: fn(&str) -> Result<Self, String> = $parse;
-                parse(text.trim()).map_err(|expected| format!("{expected}, not {text:?}"))
-            }
-        }
-    )+};
-}
-
-values! {
-    String => |text| Ok(text.into()),
-    PathBuf => |text| Ok(text.into()),
-    u64 => |text| text.parse().map_err(|_| "expected a whole number, in digits alone".into()),
-    u8 => |text| text.trim_start_matches('/').parse().map_err(|_| "expected a number of bits from 1 to 128".into()),
-    bool => |text| match &*text.to_lowercase() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err("expected true or false".into()),
-    },
-    Duration => |text| Ok(parse_duration(text)?),
-    Period => |text| Ok(text.parse()?),
-    Algorithm => str::parse,
-    Scope => str::parse,
-    OnError => str::parse,
-    Headers => str::parse,
-    Network => str::parse,
-}
-
-impl Value for Secret {
-    fn read(node: Node) -> Result<Self, String> {
-        text(node).map(Self)
-    }
-}
-
-impl Value for StoreUrl {
-    fn read(node: Node) -> Result<Self, String> {
-        text(node)?.parse()
-    }
-}
-
-impl Value for Statuses {
-    fn read(node: Node) -> Result<Self, String> {
-        let add =
-            |set: Self, status: &String| set.with(status).map_err(|expected| format!("{expected}, not {status:?}"));
-        Vec::<String>::read(node)?.iter().try_fold(Self::NONE, add)
-    }
-}
-
-impl<T: Value> Value for Option<T> {
-    fn read(node: Node) -> Result<Self, String> {
-        if matches!(node, Node::Absent) { Ok(None) } else { T::read(node).map(Some) }
-    }
-}
-
-/// The environment has no lists, so it spells one with commas, or as `NAME__0`, `NAME__1`.
-impl<T: Value> Value for Vec<T> {
-    fn read(node: Node) -> Result<Self, String> {
-        let items = match node {
-            Node::List(items) => items,
-            Node::Text(text) if text.contains(['[', '"']) => return Err("expected values with commas between".into()),
-            Node::Text(text) => {
-                text.split(',').filter(|item| !item.trim().is_empty()).map(|item| Node::Text(item.into())).collect()
-            }
-            Node::Table(items) if items.iter().all(|(index, _)| index.parse::<usize>().is_ok()) => {
-                items.into_iter().map(|(_, item)| item).collect()
-            }
-            _ => return Err("expected a list".into()),
-        };
-        items.into_iter().map(T::read).collect()
     }
 }

@@ -50,7 +50,7 @@ impl StoreUrl {
 
     fn unix(rest: &str) -> Result<Self, &'static str> {
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-        if !path.starts_with('/') {
+        if !path.starts_with('/') || path.contains('=') {
             return Err("expected an absolute path, as in redis+unix:///run/redis.sock?db=0&user=app&pass=secret");
         }
         let mut url =
@@ -63,7 +63,7 @@ impl StoreUrl {
                 _ => return Err("a Unix socket takes only the parameters db, user and pass"),
             }
         }
-        Ok(url)
+        Ok(Self { credentials: with_login(url.credentials), ..url })
     }
 
     fn parse(text: &str) -> Result<Self, &'static str> {
@@ -89,7 +89,7 @@ impl StoreUrl {
 
         // At the last `@`, so that a password may hold any character but `%` unescaped.
         let (login, rest) = rest.rsplit_once('@').map_or((None, rest), |(login, rest)| (Some(login), rest));
-        if rest.contains(['?', '#']) {
+        if rest.contains(['?', '#', '=']) {
             return Err("the URL takes no parameters; `timeout`, `tls` and `sentinel` are options of their own");
         }
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -121,10 +121,12 @@ fn database(text: &str) -> Result<u32, &'static str> {
 fn credentials(login: &str) -> Result<Credentials, &'static str> {
     let (username, password) = login.split_once(':').ok_or("expected user:password@ or :password@ before the host")?;
     let given = |text: &str| decode(text).map(|text| Some(text).filter(|text| !text.is_empty()));
-    let username = given(username)?;
-    // A user with `nopass` still has to log in, or the connection would be the default user's.
-    let password = given(password)?.or(username.as_ref().map(|_| String::new()));
-    Ok(Credentials { username, password: password.map(Into::into) })
+    Ok(with_login(Credentials { username: given(username)?, password: given(password)?.map(Into::into) }))
+}
+
+/// A user with `nopass` still has to log in, or the connection would be the default user's.
+fn with_login(Credentials { username, password }: Credentials) -> Credentials {
+    Credentials { password: password.or(username.as_ref().map(|_| String::new().into())), username }
 }
 
 fn address(text: &str, usual_port: u16) -> Result<Address, &'static str> {

@@ -18,11 +18,12 @@ pub(super) enum Node {
 /// The section's name, folded.
 pub(super) const SECTION: &str = "ratelimiter";
 
-/// The variables that start with `RATE_LIMITER__` or `RateLimiter__`.
+/// The variables that start with `RATE_LIMITER__`, `RateLimiter__` or, as .NET also has it, `RateLimiter:`.
 pub(super) fn environment() -> Node {
     let mut table = Vec::new();
     for (name, value) in std::env::vars_os() {
-        if let [section, path @ ..] = &name.to_string_lossy().split("__").collect::<Vec<_>>()[..]
+        let name = name.to_string_lossy();
+        if let [section, path @ ..] = &name.split(if name.contains("__") { "__" } else { ":" }).collect::<Vec<_>>()[..]
             && fold(section) == SECTION
         {
             insert(&mut table, path, value.to_string_lossy().into_owned());
