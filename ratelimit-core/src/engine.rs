@@ -64,17 +64,22 @@ async fn run(options: RateLimiterOptions, clock: Clock, link: Link, report: ones
 
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut jobs = Vec::new();
+    let (mut jobs, mut is_idle) = (Vec::new(), true);
     while is_open {
         tokio::select! {
             biased;
             _ = ticks.tick() => {
-                link.leases.renew_due(clock.ticks(), &link.inbox);
+                // A test clock could jump past a renewal that is under way, and the next check would miss
+                // that slot. Checks renew leases ahead of themselves, so while they come it is left to them.
+                if std::mem::replace(&mut is_idle, true) || clock.test_time().is_none() {
+                    link.leases.renew_due(clock.ticks(), &link.inbox);
+                }
                 store.tidy();
             }
             () = link.inbox.rung() => {}
         }
         is_open = link.inbox.take(&mut jobs);
+        is_idle &= jobs.is_empty();
         store.dispatch(&mut jobs);
     }
     store.drained().await;

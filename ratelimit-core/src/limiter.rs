@@ -174,6 +174,7 @@ impl RateLimiter {
         if !self.shared.engine.initialized() {
             return Err(Error::Store("the limiter is disabled, and has not connected".into()));
         }
+        self.shared.link.leases.renew_due(self.shared.clock.ticks(), &self.shared.link.inbox);
         let checks = plans.iter().map(|plan| Check::new(demand.check.key.clone(), *plan)).collect();
         let answers = self.shared.link.inbox.ask(checks, Route::Primary).await;
         let outcomes = answers.iter().filter_map(|answer| match answer {
