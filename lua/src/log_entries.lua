@@ -75,7 +75,7 @@ local function refund(plan, state, slot)
   local amount = plan.refund < charged and plan.refund or charged
 
   -- An emptied entry goes, so that refunded requests cannot grow the log.
-  local emptied, old_count, expires = amount == charged, count, last - last % period + 2 * period
+  local emptied, old_count, expires = amount == charged, count, log.expiry(last, period)
   if emptied then
     count = count - 1
     if newer == 0 and count > 0 then last = entry(2) end

@@ -95,12 +95,11 @@ impl Verifier {
         let time = |claim, when_absent| raw.get(claim).map_or(Some(when_absent), |time| time.get().parse().ok());
         let valid = time("nbf", 0.0)?..time("exp", f64::INFINITY)?;
         // A number keeps its digits, since two long ids could round to one.
-        let claims = raw.iter().fold(Claims::new(), |claims, (name, value)| match serde_json::from_str(value.get()) {
-            Ok(Value::String(text)) => claims.with(name, text),
-            Ok(Value::Number(_) | Value::Bool(_)) => claims.with(name, value),
-            _ => claims,
-        });
-        Some((claims, valid))
+        let read = |value: &RawValue| match serde_json::from_str(value.get()).unwrap_or_default() {
+            Value::Number(_) => value.get().into(),
+            other => other,
+        };
+        Some((Value::from_iter(raw.into_iter().map(|(name, value)| (name, read(&value)))).into(), valid))
     }
 }
 

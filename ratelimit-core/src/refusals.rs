@@ -132,7 +132,7 @@ impl Refusals {
             };
             // Another cost would be refused too, but with a wait that only the store knows.
             let is_same_request = standing.stack == stack && plan.cost == entry.plan.cost;
-            // The rule may have been settled for the first time since, and an overdraft lengthens the wait.
+            // A refund shortens the wait and an overdraft lengthens it. A rule can start on those at any time.
             if now < standing.fresh_until && is_same_request && !demand.policy.refunds() {
                 (entry.count, entry.last) = (entry.count + 1, now);
                 return Some(Recall::Fresh(refusal));

@@ -38,6 +38,11 @@ local function read(state, slot, period)
   return nil, 0, 0, 0, 0, 0, start, size, format
 end
 
+-- On a grid of periods, so that most writes leave the key's expiry as it is.
+local function expiry(last, period)
+  return last - last % period + 2 * period
+end
+
 -- Hybrid passes its bucket's time and new state, which goes in front of the log.
 local function charge(plan, state, slot, _, time, front)
   local period, cost = plan.period, plan.cost
@@ -73,18 +78,16 @@ local function charge(plan, state, slot, _, time, front)
   end
   local older = count > 0 and sub(state, start + 1, start + (count < held and count or held) * size) or ''
 
-  -- On a grid of periods, so that most writes leave the key's expiry as it is.
-  local opened = time - time % period
-  local expires, is_kept = opened + 2 * period, last and last >= opened
+  local expires, expired = expiry(time, period), last and expiry(last, period)
   if count >= CHUNK or lists and lists[slot] then
     use('chunks').write_later(slot, period)
-    is_kept = false
+    expired = nil
   end
-  return time, room, time + period, 0, front and front .. head .. older or head .. older, expires, is_kept and expires
+  return time, room, time + period, 0, front and front .. head .. older or head .. older, expires, expired
 end
 
 local function refund(plan, state, slot)
   return use('log_entries').refund(plan, state, slot)
 end
 
-return { charge = charge, refund = refund, read = read, lists = lists }
+return { charge = charge, refund = refund, read = read, expiry = expiry, lists = lists }

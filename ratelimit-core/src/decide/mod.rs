@@ -161,7 +161,7 @@ impl Decision {
             let longest = shared.settings.load().options.remember_refusals;
             let fresh = refusal.retry_after().map_or(longest, |wait| wait.min(longest));
             // Counted from before the store answered, so that it never outlasts the true wait.
-            let fresh_until = if binds && !demand.policy.refunds() { self.asked + millis(fresh) } else { 0 };
+            let fresh_until = if binds { self.asked + millis(fresh) } else { 0 };
             Standing { refusal, stack: self.stack, received, fresh_until }
         });
         shared.refusals.record(demand, standing, received);

@@ -87,7 +87,7 @@ impl Plan {
         receipt: Receipt { time: 0, stamp: 0, mark: 0 },
     };
 
-    /// All but the receipt, which is what checks can share.
+    /// What checks can share: all but the refund and the receipt.
     fn encode(&self, is_stacked: bool, times: u8, bytes: &mut Vec<u8>) {
         let period = match self.period {
             Period::Every(length) => millis(length),
