@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::period::millis;
+use crate::rule::period::millis;
 
 /// A clock that stands still until a test moves it. Clones share their time.
 ///

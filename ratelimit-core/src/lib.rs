@@ -18,54 +18,41 @@
 //! # Ok(()) }
 //! ```
 
+mod admission;
+mod budgets;
 mod caller;
-mod catalog;
 mod clock;
-mod decide;
-mod decision;
+mod config;
 mod engine;
 mod error;
-mod health;
-mod inbox;
-mod job;
-mod key;
-mod leases;
-mod limit;
 mod limiter;
-mod listing;
-pub mod options;
-mod period;
-mod permit;
-mod policy;
-mod refusals;
 mod rule;
-mod script;
-mod spelling;
-mod statuses;
 mod store;
 mod telemetry;
 mod throttle;
 
+pub use admission::decision::{Reason, Refusal, Status, Usage};
+pub use admission::limit::Limit;
+pub use admission::permit::Permit;
+pub use budgets::RefusedCaller;
 pub use caller::Caller;
 pub use clock::TestClock;
-pub use decision::{Reason, Refusal, Status, Usage};
+pub use config::RateLimiterOptions;
 pub use error::{CheckError, Error};
-pub use health::{Health, NodeHealth, NodeState};
-pub use limit::Limit;
 pub use limiter::{RateLimiter, RateLimiterBuilder};
-pub use listing::{Origin, RuleInfo, Sourced};
-pub use options::RateLimiterOptions;
-pub use period::Period;
-pub use permit::Permit;
-pub use refusals::RefusedCaller;
-pub use rule::{Algorithm, OnError, Quota, Rule, Scope};
-pub use statuses::Statuses;
+pub use rule::{Algorithm, OnError, Origin, Period, Quota, Rule, RuleInfo, Scope, Sourced, Statuses};
+pub use store::health::{Health, NodeHealth, NodeState};
+
+/// [`RateLimiterOptions`], and the types of its fields.
+pub mod options {
+    pub use crate::config::*;
+}
 
 /// What a web framework's crate builds on. It changes with any release.
 #[doc(hidden)]
 pub mod adapter {
-    pub use crate::catalog::{RuleId, Settings};
-    pub use crate::limit::Binding;
-    pub use crate::policy::{Demand, Demands, Policy};
+    pub use crate::admission::catalog::{RuleId, Settings};
+    pub use crate::admission::limit::Binding;
+    pub use crate::admission::policy::{Demand, Demands, Policy};
     pub use crate::throttle::Throttle;
 }

@@ -8,13 +8,13 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use crate::catalog::{Catalog, RuleId, Settings};
+use crate::admission::catalog::{Catalog, RuleId, Settings};
+use crate::admission::policy::Demand;
+use crate::budgets::Refusals;
 use crate::clock::{Clock, from_epoch};
 use crate::engine::{Engine, Link};
-use crate::job::{Answer, Check, Job, Recipient, Route};
-use crate::policy::Demand;
-use crate::refusals::Refusals;
-use crate::script::{Op, Outcome, Plan};
+use crate::store::job::{Answer, Check, Job, Recipient, Route};
+use crate::store::script::{Op, Outcome, Plan};
 use crate::{
     Caller, CheckError, Error, Health, Limit, Permit, RateLimiterOptions, Refusal, RefusedCaller, RuleInfo, Status,
     TestClock, Usage,

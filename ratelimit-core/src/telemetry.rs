@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::Refusal;
-use crate::policy::Demand;
+use crate::admission::policy::Demand;
 use crate::throttle::Throttle;
 
 #[derive(Clone, Copy)]

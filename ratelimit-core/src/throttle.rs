@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use crate::period::millis;
+use crate::rule::period::millis;
 
 /// Lets one event through each second, and counts the rest.
 #[derive(Debug, Default)]

@@ -1,9 +1,12 @@
 //! Where jobs run: on Redis with the local store behind it, or on the local store alone.
 //! Everything here lives on the engine's thread.
 
+pub(crate) mod health;
+pub(crate) mod job;
 #[cfg_attr(not(feature = "local"), path = "no_memory.rs")]
 mod memory;
 mod redis;
+pub(crate) mod script;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -14,12 +17,12 @@ use tokio::sync::oneshot;
 
 use self::memory::Memory;
 use self::redis::Router;
+use crate::caller::key::Key;
 use crate::clock::Clock;
-use crate::health::Board;
-use crate::job::{Answer, Check, Job, Recipient, Route};
-use crate::key::Key;
-use crate::options::Topology;
-use crate::script::{Header, Op, Outcome, Plan, Source, Verdict};
+use crate::config::Topology;
+use crate::store::health::Board;
+use crate::store::job::{Answer, Check, Job, Recipient, Route};
+use crate::store::script::{Header, Op, Outcome, Plan, Source, Verdict};
 use crate::{Error, RateLimiterOptions};
 
 #[derive(Clone)]

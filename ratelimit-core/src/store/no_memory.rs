@@ -2,8 +2,8 @@
 //! setting that needs that store from getting this far.
 
 use crate::Error;
-use crate::job::Job;
-use crate::script::{Header, Source};
+use crate::store::job::Job;
+use crate::store::script::{Header, Source};
 
 pub(super) struct Memory;
 

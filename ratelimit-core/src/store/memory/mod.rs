@@ -11,8 +11,8 @@ use mlua::{Function, Lua, LuaOptions, LuaString, StdLib};
 
 use self::keyspace::Keyspace;
 use crate::Error;
-use crate::job::Job;
-use crate::script::{Call, Header, Reply, Source};
+use crate::store::job::Job;
+use crate::store::script::{Call, Header, Reply, Source};
 
 pub(super) struct Memory {
     lua: Lua,

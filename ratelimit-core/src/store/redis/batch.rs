@@ -11,9 +11,9 @@ use super::Router;
 use super::fault::Fault;
 use super::node::Node;
 use super::run::{Run, execute};
-use crate::job::{Answer, Job, Route};
-use crate::options::Topology;
-use crate::script::{Call, Header, Layout, Reply, Source};
+use crate::config::Topology;
+use crate::store::job::{Answer, Job, Route};
+use crate::store::script::{Call, Header, Layout, Reply, Source};
 
 /// How long a job waits for the rest of its keys to cross to their new node.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(2);

@@ -8,7 +8,7 @@ use redis::{FromRedisValue, RedisError, Value};
 
 use super::SlotMap;
 use super::fault::Fault;
-use crate::options::Address;
+use crate::config::Address;
 
 /// A node that does not know its own host name leaves it out, and means the one we reached it by.
 fn address(host: &str, port: u16, informant: &Address) -> Address {

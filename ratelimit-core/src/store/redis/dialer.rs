@@ -7,7 +7,7 @@ use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
 
 use super::fault::Fault;
-use crate::options::{Address, Credentials};
+use crate::config::{Address, Credentials};
 use crate::{Error, RateLimiterOptions};
 
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl Dialer {
 }
 
 #[cfg(feature = "tls")]
-fn certificates(tls: &crate::options::TlsOptions) -> Result<redis::TlsCertificates, Error> {
+fn certificates(tls: &crate::config::TlsOptions) -> Result<redis::TlsCertificates, Error> {
     // rustls panics if the app's features enable two providers and nobody has chosen. A choice that
     // the app has made stands.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

@@ -25,9 +25,9 @@ use self::fault::Fault;
 use self::node::Node;
 use self::scout::Scout;
 use super::Context;
-use crate::job::{Answer, Job};
-use crate::key::SLOTS;
-use crate::options::{Address, StoreUrl, Topology};
+use crate::caller::key::SLOTS;
+use crate::config::{Address, StoreUrl, Topology};
+use crate::store::job::{Answer, Job};
 use crate::{Error, RateLimiterOptions};
 
 /// Which primary serves which slots.

@@ -12,9 +12,9 @@ use tokio::time::Instant;
 
 use super::batch::Waiting;
 use super::fault::Fault;
-use crate::health::{Board, NodeState};
-use crate::job::Job;
-use crate::options::Address;
+use crate::config::Address;
+use crate::store::health::{Board, NodeState};
+use crate::store::job::Job;
 use crate::telemetry;
 use crate::throttle::Throttle;
 
@@ -93,7 +93,7 @@ impl Node {
     /// Gives the job back if the node is down or its queue is full.
     pub(super) fn enqueue(&self, waiting: Waiting) -> Option<Job> {
         let mut queue = self.queue.borrow_mut();
-        if self.is_down() || queue.len() >= crate::inbox::MAX_WAITING {
+        if self.is_down() || queue.len() >= crate::engine::inbox::MAX_WAITING {
             return Some(waiting.job);
         }
         // A redirected job is older than those that wait here, and the queue is in deadline order.

@@ -13,10 +13,10 @@ use super::cluster::redirection;
 use super::fault::Fault;
 use super::node::Node;
 use super::run::{Run, execute};
-use crate::job::{Check, Job, Recipient, Route};
-use crate::key::{Key, SLOTS};
-use crate::options::Topology;
-use crate::script::{Call, Op, Plan};
+use crate::caller::key::{Key, SLOTS};
+use crate::config::Topology;
+use crate::store::job::{Check, Job, Recipient, Route};
+use crate::store::script::{Call, Op, Plan};
 
 const INTERVAL: Duration = Duration::from_millis(200);
 /// An idle node is pinged this often, so that `health` stays true without traffic.

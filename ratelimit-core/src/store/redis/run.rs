@@ -6,7 +6,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{Cmd, Pipeline, Value};
 
 use super::fault::Fault;
-use crate::script::Call;
+use crate::store::script::Call;
 
 static SCRIPT: LazyLock<redis::Script> = LazyLock::new(|| redis::Script::new(ratelimit_lua::SCRIPT));
 

@@ -11,7 +11,7 @@ use super::dialer::Dialer;
 use super::fault::Fault;
 use super::{Router, cluster, sentinel};
 use crate::NodeState;
-use crate::options::{Address, StoreUrl, Topology};
+use crate::config::{Address, StoreUrl, Topology};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A cluster announces changes by redirecting. An old primary under Sentinel may not, so it is
@@ -108,7 +108,9 @@ impl Scout {
                 self.informants.push_back(member);
             }
         }
-        router.is_stale.set(map.iter().map(|(slots, _)| slots.clone().count()).sum::<usize>() < crate::key::SLOTS);
+        router
+            .is_stale
+            .set(map.iter().map(|(slots, _)| slots.clone().count()).sum::<usize>() < crate::caller::key::SLOTS);
         router.follow(map)
     }
 }

@@ -3,7 +3,7 @@
 use deadpool_redis::Connection;
 
 use super::fault::Fault;
-use crate::options::Address;
+use crate::config::Address;
 
 pub(super) async fn primary(sentinel: &mut Connection, master: &str) -> Result<Address, Fault> {
     let reply: Option<(String, u16)> =

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::tree::Node;
 use super::value::Value;
 use super::{RateLimiterOptions, RuleOptions};
-use crate::spelling::{closest, fold};
+use crate::rule::spelling::{closest, fold};
 use crate::{Error, OnError, Quota};
 
 /// Applies each layer over the last.

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use hashlink::{DefaultHashBuilder, LruCache};
 use parking_lot::Mutex;
 
-use crate::key::Key;
-use crate::policy::{Demand, Policy};
-use crate::script::Plan;
+use crate::admission::policy::{Demand, Policy};
+use crate::caller::key::Key;
+use crate::store::script::Plan;
 use crate::{Quota, Reason, Refusal};
 
 const SHARDS: usize = 16;

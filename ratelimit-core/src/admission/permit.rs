@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::job::{Check, Job, Recipient, Route};
-use crate::leases::LeaseId;
+use crate::admission::policy::{Demand, Demands};
+use crate::engine::leases::LeaseId;
 use crate::limiter::Shared;
-use crate::policy::{Demand, Demands};
 use crate::rule::MAX_AMOUNT;
-use crate::script::{Op, Outcome, Plan, Source, Verdict};
+use crate::store::job::{Check, Job, Recipient, Route};
+use crate::store::script::{Op, Outcome, Plan, Source, Verdict};
 use crate::{OnError, Status};
 
 /// Proof that a request was admitted.

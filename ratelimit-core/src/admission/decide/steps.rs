@@ -1,9 +1,9 @@
 //! A stack whose keys are on different shards, which no one script run can reach.
 
 use super::{Decision, mark_refundable};
-use crate::job::{Answer, Route};
 use crate::limiter::Shared;
-use crate::script::Op;
+use crate::store::job::{Answer, Route};
+use crate::store::script::Op;
 
 impl Decision {
     /// The demands by cluster slot. The longest period goes last, where a give-back that fails

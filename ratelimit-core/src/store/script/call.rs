@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use hashlink::DefaultHashBuilder;
 
 use super::{Header, Op, Outcome, Plan, Receipt, Source, Verdict, push_doubles};
-use crate::job::{Answer, Check, Job};
+use crate::store::job::{Answer, Check, Job};
 
 const NUMBERS_PER_CHECK: usize = 4;
 

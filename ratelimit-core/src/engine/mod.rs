@@ -1,6 +1,9 @@
 //! The limiter's own thread. It owns the connections, the deadlines and the Lua state, so a handler
 //! that blocks its worker cannot make a healthy Redis look slow.
 
+pub(crate) mod inbox;
+pub(crate) mod leases;
+
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -10,10 +13,10 @@ use tokio::task::LocalSet;
 use tokio::time::MissedTickBehavior;
 
 use crate::clock::Clock;
-use crate::health::Board;
-use crate::inbox::Inbox;
-use crate::leases::Leases;
+use crate::engine::inbox::Inbox;
+use crate::engine::leases::Leases;
 use crate::store::Store;
+use crate::store::health::Board;
 use crate::{Error, RateLimiterOptions};
 
 /// How often leases are renewed and expired local keys are dropped.

@@ -17,7 +17,7 @@ pub use self::network::Network;
 pub use self::store_url::StoreUrl;
 pub(crate) use self::store_url::{Address, Topology};
 use crate::rule::MAX_AMOUNT;
-use crate::spelling::named_enum;
+use crate::rule::spelling::named_enum;
 use crate::{Algorithm, Error, OnError, Period, Quota, Rule, Scope};
 
 /// Everything that config can say: the `[rate_limiter]` section.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use crate::options::RuleOptions;
-use crate::policy::Policy;
-use crate::spelling::{closest, fold};
+use crate::admission::policy::Policy;
+use crate::config::RuleOptions;
+use crate::rule::spelling::{closest, fold};
 use crate::{Error, Limit, RateLimiterOptions};
 
 /// A rule's place in a limiter. It survives reloads.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::options::RuleOptions;
+use crate::config::RuleOptions;
 use crate::{Algorithm, Limit, OnError, Period, Quota, RateLimiterOptions, Rule, Scope, Statuses};
 
 /// Where an effective value came from.

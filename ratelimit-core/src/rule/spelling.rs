@@ -34,8 +34,8 @@ macro_rules! named_enum {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                let text = $crate::spelling::fold(text);
-                $(if text == $crate::spelling::fold($text) { return Ok(Self::$variant); })+
+                let text = $crate::rule::spelling::fold(text);
+                $(if text == $crate::rule::spelling::fold($text) { return Ok(Self::$variant); })+
                 Err(format!("expected one of {}", [$($text),+].join(", ")))
             }
         }

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use crate::admission::policy::{Demand, Policy};
 use crate::clock::from_epoch;
-use crate::policy::{Demand, Policy};
-use crate::script::{Outcome, Verdict};
+use crate::store::script::{Outcome, Verdict};
 use crate::{Algorithm, Period};
 
 /// A caller's budget under one rule, as a decision left it.

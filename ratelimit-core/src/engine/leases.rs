@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::inbox::Inbox;
-use crate::job::{Answer, Answers, Check, Job, Recipient, Route};
-use crate::script::{Op, Outcome, Plan, Receipt, Verdict};
+use crate::engine::inbox::Inbox;
+use crate::store::job::{Answer, Answers, Check, Job, Recipient, Route};
+use crate::store::script::{Op, Outcome, Plan, Receipt, Verdict};
 
 /// Milliseconds until what could not be sent is tried again.
 const RETRY: u64 = 200;

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::tree::{Node, SECTION, environment};
 use super::{RateLimiterOptions, read};
 use crate::Error;
-use crate::spelling::fold;
+use crate::rule::spelling::fold;
 
 impl RateLimiterOptions {
     /// Reads the `rate_limiter` section of a file, then applies the environment.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, MapAccess, SeqAccess};
 
-use crate::spelling::fold;
+use crate::rule::spelling::fold;
 
 pub(super) enum Node {
     Absent,

@@ -3,7 +3,7 @@
 mod call;
 
 pub(crate) use self::call::{Call, Layout, Reply};
-use crate::period::millis;
+use crate::rule::period::millis;
 use crate::{Algorithm, Period};
 
 /// Slots and plans are numbered in one byte. This many checks take Redis under a millisecond.

@@ -5,12 +5,12 @@ mod steps;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::job::{Answer, Route};
+use crate::admission::policy::{Demand, Demands};
+use crate::budgets::{Recall, Standing};
 use crate::limiter::Shared;
-use crate::period::millis;
-use crate::policy::{Demand, Demands};
-use crate::refusals::{Recall, Standing};
-use crate::script::{Source, Verdict};
+use crate::rule::period::millis;
+use crate::store::job::{Answer, Route};
+use crate::store::script::{Source, Verdict};
 use crate::telemetry::Decided;
 use crate::{OnError, Permit, RateLimiter, Refusal};
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::period::{DAY, Period};
-use crate::spelling::named_enum;
-use crate::statuses::Statuses;
+use crate::rule::period::{DAY, Period};
+use crate::rule::spelling::named_enum;
+use crate::rule::statuses::Statuses;
 
 /// The largest `calls`, `burst` and `cost`.
 pub(crate) const MAX_AMOUNT: u64 = 1_000_000_000_000;

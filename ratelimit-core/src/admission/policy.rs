@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::catalog::{Definition, Habits};
-use crate::job::Check;
-use crate::key::KeyPattern;
-use crate::options::RuleOptions;
-use crate::period::DAY;
+use crate::admission::catalog::{Definition, Habits};
+use crate::caller::key::KeyPattern;
+use crate::config::RuleOptions;
 use crate::rule::MAX_AMOUNT;
-use crate::script::{Op, Plan};
-use crate::spelling::spells;
+use crate::rule::period::DAY;
+use crate::rule::spelling::spells;
+use crate::store::job::Check;
+use crate::store::script::{Op, Plan};
 use crate::telemetry::RuleTelemetry;
 use crate::{Algorithm, Caller, Error, Limit, OnError, Origin, Quota, RateLimiterOptions, Rule, RuleInfo, Scope};
 
@@ -131,7 +131,7 @@ impl Policy {
             calls,
             burst,
             cost,
-            ban: self.rule.ban.filter(|_| !shadow).map_or(0, crate::period::millis),
+            ban: self.rule.ban.filter(|_| !shadow).map_or(0, crate::rule::period::millis),
             cold_debt: self.warm_up_capacity.map_or(0, |capacity| burst.saturating_sub(capacity)),
             ..Plan::BLANK
         };

@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
-use crate::key::Key;
-use crate::script::{MAX_BATCH, Outcome, Plan, Source};
+use crate::caller::key::Key;
+use crate::store::script::{MAX_BATCH, Outcome, Plan, Source};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Check {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::tree::Node;
 use super::{Headers, Network, Secret, StoreUrl};
-use crate::period::parse_duration;
+use crate::rule::period::parse_duration;
 use crate::{Algorithm, OnError, Period, Scope, Statuses};
 
 pub(super) trait Value: Sized {

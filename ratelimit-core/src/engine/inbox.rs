@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
-use crate::job::{Answer, Answers, Checks, Job, Recipient, Route};
-use crate::script::MAX_BATCH;
+use crate::store::job::{Answer, Answers, Checks, Job, Recipient, Route};
+use crate::store::script::MAX_BATCH;
 
 /// The most jobs that wait here, and for each Redis node.
 pub(crate) const MAX_WAITING: usize = 65_536;
@@ -111,9 +111,9 @@ impl Inbox {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::Check;
-    use crate::key::Key;
-    use crate::script::Plan;
+    use crate::caller::key::Key;
+    use crate::store::job::Check;
+    use crate::store::script::Plan;
 
     #[tokio::test]
     async fn a_full_queue_answers_at_once() {

@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
 use crate::caller::Who;
-use crate::period::millis;
+use crate::rule::period::millis;
 use crate::{Caller, Error, Period, RateLimiterOptions, RuleInfo, Scope};
 
 /// What is escaped in callers' text: everything that separates the parts of a key, and more.

@@ -1,5 +1,7 @@
 //! Whose budget a check spends.
 
+pub(crate) mod key;
+
 use std::net::IpAddr;
 
 use crate::Quota;
