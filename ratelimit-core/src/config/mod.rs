@@ -148,6 +148,22 @@ pub struct TlsOptions {
     pub cert_file: Option<PathBuf>,
     /// Its private key.
     pub key_file: Option<PathBuf>,
+    /// How much of the server's certificate is checked. Default all of it.
+    pub verify: TlsVerify,
+}
+
+named_enum! {
+    /// How much of the server's certificate is checked.
+    #[derive(Default)]
+    TlsVerify {
+        /// Its chain, and that it names the host.
+        #[default]
+        Full = "full",
+        /// Its chain, but not its name.
+        Ca = "ca",
+        /// Nothing: anyone on the path can pose as the server.
+        None = "none",
+    }
 }
 
 /// A Redis login.

@@ -67,6 +67,7 @@ pub(super) fn apply(options: &mut RateLimiterOptions, layer: Node) -> Result<boo
         })?;
         top.section("tls", |tls| {
             tls.set("ca_file", &mut options.tls.ca_file)?;
+            tls.set("verify", &mut options.tls.verify)?;
             tls.set("cert_file", &mut options.tls.cert_file)?;
             tls.set("key_file", &mut options.tls.key_file)
         })?;

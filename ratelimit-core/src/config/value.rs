@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::tree::Node;
-use super::{Headers, Network, Secret, StoreUrl};
+use super::{Headers, Network, Secret, StoreUrl, TlsVerify};
 use crate::rule::period::parse_duration;
 use crate::{Algorithm, OnError, Period, Scope, Statuses};
 
@@ -49,6 +49,7 @@ values! {
     Scope => str::parse,
     OnError => str::parse,
     Headers => str::parse,
+    TlsVerify => str::parse,
     Network => str::parse,
 }
 
