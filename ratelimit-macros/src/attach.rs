@@ -5,7 +5,7 @@ use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Attribute, Error, Ident, ImplItem, Item, ItemFn, ItemMod, Meta, Result, parse_quote};
 
-use crate::mentions::Mentions;
+use crate::mentions::{Mentions, Role};
 use crate::parse::{self, Field, Value};
 use crate::{expand, runtime, validate};
 
@@ -38,7 +38,7 @@ pub(crate) fn attach(tokens: TokenStream, item: TokenStream) -> Result<TokenStre
     }
 }
 
-fn is_named(attribute: &Attribute, name: &str) -> bool {
+pub(crate) fn is_named(attribute: &Attribute, name: &str) -> bool {
     attribute.path().segments.last().is_some_and(|last| last.ident == name)
 }
 
@@ -98,9 +98,15 @@ fn add_to_routes(rule: &TokenStream, items: &mut [Item], mentions: &Mentions) ->
     let mut routes = 0;
     for item in items {
         match item {
-            Item::Fn(function) if function.attrs.iter().any(is_route) || mentions.is_handler(&function.sig) => {
-                routes += add(&mut function.attrs);
-            }
+            Item::Fn(function) if function.attrs.iter().any(is_route) => routes += add(&mut function.attrs),
+            Item::Fn(function) => match mentions.role(function) {
+                Role::Handler => routes += add(&mut function.attrs),
+                Role::Helper => {}
+                Role::Unclear => {
+                    *item = ask_for_role(function);
+                    routes += 1;
+                }
+            },
             Item::Impl(block) => {
                 for item in &mut block.items {
                     if let ImplItem::Fn(function) = item
@@ -117,6 +123,17 @@ fn add_to_routes(rule: &TokenStream, items: &mut [Item], mentions: &Mentions) ->
         }
     }
     routes
+}
+
+/// The function as it is, beside an error. The rest of the module still expands, so this is the only one.
+fn ask_for_role(function: &ItemFn) -> Item {
+    let name = &function.sig.ident;
+    let message = format!(
+        "`{name}` could be a handler, but this module calls it; mark a helper #[rate_limit(skip)], \
+         or mark a handler #[rate_limit] and move what its callers need into a private function"
+    );
+    let error = Error::new(name.span(), message).into_compile_error();
+    Item::Verbatim(quote!(#error #function))
 }
 
 /// The attribute stays, for a module further in to see, and so that its import stays used.
