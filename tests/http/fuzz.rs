@@ -1,6 +1,7 @@
 //! Random input for the parsers. `PROPTEST_CASES` makes this as long a search as is wanted.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use actix_web::http::header::HeaderValue;
 use actix_web::test::TestRequest;
@@ -72,11 +73,46 @@ fn a_store_url_never_shows_its_password_and_reads_back_as_shown() {
     });
 }
 
+/// Each spelling of a unit, and its length in milliseconds.
+const UNITS: [(&str, u64); 12] = [
+    ("ms", 1),
+    ("Milliseconds", 1),
+    ("s", 1000),
+    ("SEC", 1000),
+    ("m", 60 * 1000),
+    ("minutes", 60 * 1000),
+    ("H", 60 * 60 * 1000),
+    ("hr", 60 * 60 * 1000),
+    ("d", 24 * 60 * 60 * 1000),
+    ("day", 24 * 60 * 60 * 1000),
+    ("w", 7 * 24 * 60 * 60 * 1000),
+    ("weeks", 7 * 24 * 60 * 60 * 1000),
+];
+
 #[test]
-fn a_period_reads_back_as_shown() {
-    fuzz(r"([0-9]{1,26}|[. ]|ms|s|M|h|d|w|month|min|\PC){0,6}", |text| {
-        if let Ok(period) = text.parse::<Period>() {
-            assert_eq!(period.to_string().parse(), Ok(period));
+fn a_period_is_the_sum_of_its_parts() {
+    let thousandths = prop_oneof![Just(0), Just(500), 0..1000u64];
+    let part = (0..100_000u64, thousandths, prop::sample::select(&UNITS[..]), " ?");
+    fuzz(prop::collection::vec(part, 1..4), |parts| {
+        let (mut text, mut microseconds) = (String::new(), Vec::new());
+        for (whole, thousandths, (unit, length), space) in parts {
+            let fraction = if thousandths == 0 { String::new() } else { format!(".{thousandths:03}") };
+            text += &format!("{whole}{fraction}{space}{unit}{space}");
+            microseconds.push((whole * 1000 + thousandths) * length);
         }
+        let is_whole = microseconds.iter().all(|part| part % 1000 == 0);
+        let expected = is_whole.then(|| Period::Every(Duration::from_micros(microseconds.iter().sum())));
+        assert_eq!(text.parse().ok(), expected, "{text}");
+        assert_eq!(expected.and_then(|period| period.to_string().parse().ok()), expected);
+    });
+}
+
+#[test]
+fn a_period_is_refused_if_any_of_it_is_junk() {
+    let junk = r"[-+,:/_%a-z&&[^dhmsw]]|[^\x00-\x7f]";
+    fuzz((r"([0-9]{1,26}[smhdw] ?){0,2}", junk, r"([0-9]{1,26}[smhdw] ?){0,2}"), |(before, junk, after)| {
+        let text = format!("{before}{junk}{after}");
+        // The one unit that a junk letter can complete.
+        assert!(text.parse::<Period>().is_err() || text.contains("hr"), "{text}");
     });
 }
