@@ -1,6 +1,6 @@
 //! Options from files and the environment.
 
-use ratelimit_actix::options::StoreUrl;
+use ratelimit_actix::options::{StoreUrl, TlsVerify};
 use ratelimit_actix::{Algorithm, Error, OnError, Period, RateLimiterOptions};
 
 use crate::harness::{assert_contains, example, ms, secs};
@@ -66,6 +66,70 @@ fn a_file_as_people_save_it_gives_the_same_options() {
     assert_eq!(load("A.TOML", utf16), Ok(clean));
 }
 
+const YAML: &str = "
+404: ignored
+shared: &shared
+  default_calls: 60
+rate_limiter:
+  <<: *shared
+  store: redis://cache:6380/2
+  default_algorithm: TokenBucket
+  default_period: 1m
+  on_error: closed
+  timeout: 500ms
+  enabled: yes
+  trusted_proxies:
+    - 10.0.0.0/8
+    - private
+  client_ip_header: x-real-ip
+  rules:
+    search:
+      count: [401, 5xx]
+      tiers: { pro: { calls: 500 } }
+";
+
+#[test]
+fn a_yaml_file_gives_the_same_options() {
+    let clean = load("a.toml", CLEAN).unwrap();
+    assert_eq!(load("a.yaml", YAML).as_ref(), Ok(&clean));
+    assert_eq!(load("A.YML", format!("\u{feff}---{}", YAML.replace('\n', "\r\n"))), Ok(clean));
+    for secret in ["0123", "no"] {
+        let options = load("a.yaml", format!("{YAML}  jwt:\n    secret: {secret}")).unwrap();
+        assert_eq!(options.jwt.unwrap().secret, Some(secret.into()));
+    }
+    let mistakes = [
+        ("  jwt: { secret: *hunter2 }", "invalid YAML at line 21"),
+        ("  jwt: { secret:hunter2 }", "unknown key `jwt.secret:`"),
+        ("  store: redis://:hunter2@a", "line 21: a key is given twice"),
+        ("---\na: 1", "one document"),
+    ];
+    for (line, problem) in mistakes {
+        let error = load("a.yaml", format!("{YAML}{line}")).unwrap_err().to_string();
+        assert!(error.contains(problem) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_file_past_the_limits_is_refused_in_every_format() {
+    let formats = [
+        ("a.toml", "rate_limiter.store = 'memory://'\nother = LIST"),
+        ("a.json", "{ rate_limiter: { store: 'memory://' }, other: LIST }"),
+        ("a.yaml", "rate_limiter: { store: 'memory://' }\nother: LIST"),
+    ];
+    for (name, text) in formats {
+        let nested = |depth| text.replace("LIST", &("[".repeat(depth) + &"]".repeat(depth)));
+        assert_eq!(load(name, nested(63)), Ok(RateLimiterOptions::memory()), "{name}");
+        assert_contains(load(name, nested(64)).unwrap_err(), "nested more than 64 deep");
+        // TOML's parser meets a limit of its own first.
+        let problem = if name == "a.toml" { "max recursion depth" } else { "nested more than 64 deep" };
+        assert_contains(load(name, nested(20_000)).unwrap_err(), problem);
+        assert_contains(load(name, nested(1) + &" ".repeat(4 << 20)).unwrap_err(), "over 4 MiB");
+    }
+    assert_contains(load("a.toml", "a.".repeat(20_000) + "a = 1").unwrap_err(), "recursion");
+    let doubling = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect::<String>();
+    assert_contains(load("a.yaml", format!("a0: &a0 x\n{doubling}")).unwrap_err(), "aliases repeat too much");
+}
+
 const DOTNET: &str = r#"{
   "AllowedHosts": "*",
   /* The limiter. */
@@ -119,6 +183,10 @@ fn a_mistake_names_the_key_and_what_is_allowed() {
         ("default_calls = [1]", "`default_calls`: expected a single value"),
         ("default_period = '1y'", "`default_period`: expected seconds"),
         ("default_period = '367d'", "`default_period` must be"),
+        ("default_period = '1M'", "`default_period`: `M` could be minutes or months"),
+        ("default_calls = 1.5", "`default_calls`: expected a whole number"),
+        ("default_calls = 2027-01-01T00:00:00Z", "not \"2027-01-01T00:00:00Z\""),
+        ("tls.verify = false", "`tls.verify`: expected one of full, ca, none"),
         ("timeout = 250", "a bare number is seconds"),
         ("remember_refusals = 1000", "a bare number is seconds"),
         ("enabled = 'maybe'", "`enabled`: expected true or false"),
@@ -208,18 +276,58 @@ fn store_urls() {
         ("redis://:hunter2@", "a host name"),
         ("redis://a,b", "several hosts"),
         ("redis://a/hunter2", "the database"),
-        ("redis://a?password=hunter2", "no parameters"),
+        ("redis://a?password=x@hunter2", "%40"),
+        ("redis://a?password=x&hunter2=y", "after the password"),
+        ("redis://:x@a?password=hunter2", "`password` disagrees"),
+        ("redis://a/1?db=2", "`db` disagrees"),
+        ("rediss://a?ssl=false", "`ssl` disagrees"),
+        (
+            "rediss://:hunter2@a?ssl_cert_reqs=none",
+            "`ssl_cert_reqs` is not supported here; set the option `tls.verify`",
+        ),
+        ("rediss://a/#insecure", "`tls.verify`"),
+        ("redis://:hunter2@a?read_only=true", "`read_only` is not supported"),
+        ("redis+cluster://a?db=1", "only database 0"),
         ("redis+cluster://a/1", "only database 0"),
         ("redis+sentinel://a", "the master's name"),
         ("redis+unix:///r.sock&pass=hunter2", "absolute path"),
-        ("redis+sentinel://a/main,password=hunter2", "no parameters"),
+        ("redis+sentinel://a/main,password=hunter2", "go after a ?"),
         ("redis+unix://relative", "absolute path"),
-        ("cache:6380,password=hunter2,ssl=true", "must become a URL"),
+        ("a,password=hunter2,proxy=Twemproxy", "`proxy` is not supported"),
+        ("a,password=x,hunter2", "a password with a comma"),
+        ("a,password:hunter2=", "`password` is not supported"),
+        ("a,ssl=true,sslHost=b", "`sslHost`"),
+        ("a,ssl=maybe", "`ssl` must be true or false"),
+        ("a,b,password=hunter2", "several hosts"),
+        ("password=hunter2", "a host first"),
     ];
     for (url, problem) in invalid {
         let error = url.parse::<StoreUrl>().unwrap_err();
         assert!(error.contains(problem) && !error.contains("hunter2"), "{url}: {error}");
     }
+}
+
+#[test]
+fn what_a_provider_prints_is_the_same_store_as_its_plain_url() {
+    let forms = [
+        ("valkey://a", "redis://a"),
+        ("valkeys://me:pw@a:1/2", "rediss://me:pw@a:1/2"),
+        ("valkeys+cluster://a,b", "rediss+cluster://a,b"),
+        ("redis://:pw@a?family=0&protocol=3", "redis://:pw@a"),
+        ("rediss://:pw@a/0?ssl_cert_reqs=CERT_REQUIRED", "rediss://:pw@a"),
+        ("redis://a?ssl=true&db=3&username=me&password=p%26w", "rediss://me:p&w@a/3"),
+        ("a:6380,password=p%41@://w=,ssl=True,abortConnect=False,defaultDatabase=2", "rediss://:p%2541@://w=@a:6380/2"),
+        ("a, user=me, password=pw, ssl=true, sslHost=A,", "rediss://me:pw@a:6380"),
+        ("a,b:2,serviceName=main", "redis+sentinel://a,b:2/main"),
+    ];
+    for (printed, plain) in forms {
+        assert_eq!(printed.parse(), Ok(plain.parse::<StoreUrl>().unwrap()), "{printed}");
+    }
+    let verify = |line| load("a.toml", format!("[rate_limiter]\nstore = 'valkeys://a'\n{line}")).unwrap().tls.verify;
+    assert_eq!(
+        ["", "tls.verify = 'CA'", "tls.verify = 'none'"].map(verify),
+        [TlsVerify::Full, TlsVerify::Ca, TlsVerify::None]
+    );
 }
 
 #[test]
@@ -236,6 +344,9 @@ fn periods() {
         assert_eq!(text.parse(), Ok(Period::Every(ms(length))), "{text}");
     }
     assert_eq!("Month".parse(), Ok(Period::Month));
+    for text in ["1M", "3 M", "1M 2d"] {
+        assert_contains(text.parse::<Period>().unwrap_err(), "write \"1m\" for a minute, or \"month\"");
+    }
     for text in ["", "s", "-1", "1h30", "0.0001", "1.2.3", "1 month", "00:01:00", "1e3", "999999999999999999999w", "١"]
     {
         assert!(text.parse::<Period>().is_err(), "{text}");

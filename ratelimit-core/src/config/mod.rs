@@ -1,18 +1,25 @@
 //! [`RateLimiterOptions`], and the types of its fields.
 
+mod dotnet;
 #[cfg(feature = "config")]
 mod file;
+mod layers;
+mod load;
 mod network;
-mod read;
+mod store_settings;
 mod store_url;
 mod tree;
 mod value;
+#[cfg(feature = "config")]
+#[cfg_attr(not(test), expect(dead_code, reason = "the builder does not use it yet"))]
+pub(crate) mod watch;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use self::layers::{Change, Keys, Setting, table};
 pub use self::network::Network;
 pub use self::store_url::StoreUrl;
 pub(crate) use self::store_url::{Address, Topology};
@@ -20,59 +27,59 @@ use crate::rule::MAX_AMOUNT;
 use crate::rule::spelling::named_enum;
 use crate::{Algorithm, Error, OnError, Period, Quota, Rule, Scope};
 
-/// Everything that config can say: the `[rate_limiter]` section.
-///
-/// Get it from [`load`](Self::load), [`from_env`](Self::from_env) or [`memory`](Self::memory), or
-/// deserialize it as a field of the app's own config.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct RateLimiterOptions {
-    /// Where state is kept. It has no default, so that no deployment limits per process by accident.
-    pub store: StoreUrl,
-    /// Starts every key. Default `rl`.
-    pub key_prefix: String,
-    /// For rules with no `algorithm`. Default `Hybrid`.
-    pub default_algorithm: Algorithm,
-    /// For rules with no `calls`. Default 100.
-    pub default_calls: u64,
-    /// For rules with no `period`. Default 60 seconds.
-    pub default_period: Period,
-    /// For rules with no `scope`. Default `PerIp`.
-    pub default_scope: Scope,
-    /// For rules with no `claim`. Default `sub`.
-    pub default_claim: String,
-    /// For rules with no `on_error`. Default local.
-    pub on_error: OnError,
-    /// The longest that a decision waits for Redis. Default 250 ms.
-    pub timeout: Duration,
-    /// How long a refusal is repeated without asking Redis. Default 1 second; zero always asks.
-    pub remember_refusals: Duration,
-    /// The peers whose `client_ip_header` is believed. Default none.
-    pub trusted_proxies: Vec<Network>,
-    /// `x-forwarded-for` (the default), `forwarded`, or a header that holds one address.
-    pub client_ip_header: String,
-    /// How many leading bits of an IPv6 address make one caller. Default 56.
-    pub ipv6_prefix: u8,
-    /// Clients that no rule applies to.
-    pub exempt_ips: Vec<Network>,
-    /// Which headers describe the budget. Default `x-ratelimit`.
-    pub headers: Headers,
-    /// False admits everything. Default true.
-    pub enabled: bool,
-    /// The tokens that each `Global` bucket starts with, in a store that has never seen `key_prefix`.
-    pub warm_up_initial_capacity: Option<u64>,
-    /// The claim that holds a caller's tier.
-    pub tier_claim: Option<String>,
-    /// The `detail` of a refusal.
-    pub messages: Messages,
-    /// How bearer tokens are verified. Needs the `jwt` feature.
-    pub jwt: Option<JwtOptions>,
-    /// Certificates for a `rediss` store. Needs the `tls` feature.
-    pub tls: TlsOptions,
-    /// The login for the sentinels themselves. The one in `store` is for the primary.
-    pub sentinel: Credentials,
-    /// Values for single rules, by name. They outrank the code's.
-    pub rules: BTreeMap<String, RuleOptions>,
+table! {
+    /// Everything that config can say: the `[rate_limiter]` section.
+    ///
+    /// Get it from [`load`](Self::load), [`from_env`](Self::from_env) or [`memory`](Self::memory), or
+    /// deserialize it as a field of the app's own config.
+    RateLimiterOptions {
+        /// Where state is kept. It has no default, so that no deployment limits per process by accident.
+        store: StoreUrl = StoreUrl::memory(),
+        /// Starts every key. Default `rl`.
+        key_prefix: String = "rl".into(),
+        /// For rules with no `algorithm`. Default `Hybrid`.
+        default_algorithm: Algorithm = Algorithm::Hybrid,
+        /// For rules with no `calls`. Default 100.
+        default_calls: u64 = 100,
+        /// For rules with no `period`. Default 60 seconds.
+        default_period: Period = Period::Every(Duration::from_secs(60)),
+        /// For rules with no `scope`. Default `PerIp`.
+        default_scope: Scope = Scope::PerIp,
+        /// For rules with no `claim`. Default `sub`.
+        default_claim: String = "sub".into(),
+        /// For rules with no `on_error`. Default local.
+        on_error: OnError = OnError::Local,
+        /// The longest that a decision waits for Redis. Default 250 ms.
+        timeout: Duration = Duration::from_millis(250),
+        /// How long a refusal is repeated without asking Redis. Default 1 second; zero always asks.
+        remember_refusals: Duration = Duration::from_secs(1),
+        /// The peers whose `client_ip_header` is believed. Default none.
+        trusted_proxies: Vec<Network> = Vec::new(),
+        /// `x-forwarded-for` (the default), `forwarded`, or a header that holds one address.
+        client_ip_header: String = "x-forwarded-for".into(),
+        /// How many leading bits of an IPv6 address make one caller. Default 56.
+        ipv6_prefix: u8 = 56,
+        /// Clients that no rule applies to.
+        exempt_ips: Vec<Network> = Vec::new(),
+        /// Which headers describe the budget. Default `x-ratelimit`.
+        headers: Headers = Headers::XRateLimit,
+        /// False admits everything. Default true.
+        enabled: bool = true,
+        /// The tokens that each `Global` bucket starts with, in a store that has never seen `key_prefix`.
+        warm_up_initial_capacity: Option<u64> = None,
+        /// The claim that holds a caller's tier.
+        tier_claim: Option<String> = None,
+        /// The `detail` of a refusal.
+        messages: Messages = Messages::defaults(),
+        /// How bearer tokens are verified. Needs the `jwt` feature.
+        jwt: Option<JwtOptions> = None,
+        /// Certificates for a `rediss` store. Needs the `tls` feature.
+        tls: TlsOptions = TlsOptions::default(),
+        /// The login for the sentinels themselves. The one in `store` is for the primary.
+        sentinel: Credentials = Credentials::default(),
+        /// Values for single rules, by name. They outrank the code's.
+        rules: BTreeMap<String, RuleOptions> = BTreeMap::new(),
+    }
 }
 
 named_enum! {
@@ -89,14 +96,14 @@ named_enum! {
     }
 }
 
-/// The `detail` of a refusal.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Messages {
-    /// For a caller who is known.
-    pub user: String,
-    /// For any other.
-    pub guest: String,
+table! {
+    /// The `detail` of a refusal.
+    Messages {
+        /// For a caller who is known.
+        user: String = "You have used up your allowance of requests. Please try again later.".into(),
+        /// For any other.
+        guest: String = "Too many requests. Please try again later.".into(),
+    }
 }
 
 /// Text that `Debug` does not show.
@@ -122,34 +129,34 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// `[rate_limiter.jwt]`. Give either `secret` or `public_key_file`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct JwtOptions {
-    /// The HMAC secret.
-    pub secret: Option<Secret>,
-    /// An RSA, EC or Ed25519 public key, in PEM.
-    pub public_key_file: Option<PathBuf>,
-    /// The accepted algorithms. If empty: HS256, RS256, ES256 or EdDSA, as suits the key.
-    pub algorithms: Vec<String>,
-    /// If any are given, `iss` must be one of them.
-    pub issuer: Vec<String>,
-    /// If any are given, `aud` must hold one of them.
-    pub audience: Vec<String>,
+table! {
+    /// `[rate_limiter.jwt]`. Give either `secret` or `public_key_file`.
+    JwtOptions: Default {
+        /// The HMAC secret.
+        secret: Option<Secret> = None,
+        /// An RSA, EC or Ed25519 public key, in PEM.
+        public_key_file: Option<PathBuf> = None,
+        /// The accepted algorithms. If empty: HS256, RS256, ES256 or EdDSA, as suits the key.
+        algorithms: Vec<String> = Vec::new(),
+        /// If any are given, `iss` must be one of them.
+        issuer: Vec<String> = Vec::new(),
+        /// If any are given, `aud` must hold one of them.
+        audience: Vec<String> = Vec::new(),
+    }
 }
 
-/// `[rate_limiter.tls]`. All files are PEM.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TlsOptions {
-    /// The authority to trust instead of the system's.
-    pub ca_file: Option<PathBuf>,
-    /// The client certificate.
-    pub cert_file: Option<PathBuf>,
-    /// Its private key.
-    pub key_file: Option<PathBuf>,
-    /// How much of the server's certificate is checked. Default all of it.
-    pub verify: TlsVerify,
+table! {
+    /// `[rate_limiter.tls]`. All files are PEM.
+    TlsOptions: Default {
+        /// The authority to trust instead of the system's.
+        ca_file: Option<PathBuf> = None,
+        /// The client certificate.
+        cert_file: Option<PathBuf> = None,
+        /// Its private key.
+        key_file: Option<PathBuf> = None,
+        /// How much of the server's certificate is checked. Default all of it.
+        verify: TlsVerify = TlsVerify::Full,
+    }
 }
 
 named_enum! {
@@ -166,14 +173,14 @@ named_enum! {
     }
 }
 
-/// A Redis login.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Credentials {
-    /// The ACL user, if not `default`.
-    pub username: Option<String>,
-    /// The password.
-    pub password: Option<Secret>,
+table! {
+    /// A Redis login.
+    Credentials: Default {
+        /// The ACL user, if not `default`.
+        username: Option<String> = None,
+        /// The password.
+        password: Option<Secret> = None,
+    }
 }
 
 /// `[rate_limiter.rules.<name>]`.
@@ -188,59 +195,51 @@ pub struct RuleOptions {
     pub tiers: BTreeMap<String, Quota>,
 }
 
+impl Setting for RuleOptions {
+    fn update(&mut self, _: Self, change: Change) -> Result<(), String> {
+        let mut keys = Keys::of(change);
+        keys.update("algorithm", &mut self.rule.algorithm, None)?;
+        keys.update("calls", &mut self.rule.calls, None)?;
+        keys.update("period", &mut self.rule.period, None)?;
+        keys.update("burst", &mut self.rule.burst, None)?;
+        keys.update("scope", &mut self.rule.scope, None)?;
+        keys.update("claim", &mut self.claim, None)?;
+        keys.update("per_path", &mut self.rule.per_path, None)?;
+        keys.update("cost", &mut self.rule.cost, None)?;
+        keys.update("count", &mut self.rule.count, None)?;
+        keys.update("ban", &mut self.rule.ban, None)?;
+        keys.update("shadow", &mut self.rule.shadow, None)?;
+        keys.update("on_error", &mut self.rule.on_error, None)?;
+        keys.update("tiers", &mut self.tiers, BTreeMap::new())?;
+        keys.refuse_unknown()
+    }
+}
+
+impl Setting for Quota {
+    fn update(&mut self, _: Self, change: Change) -> Result<(), String> {
+        let mut keys = Keys::of(change);
+        keys.update("calls", &mut self.calls, None)?;
+        keys.update("burst", &mut self.burst, None)?;
+        keys.refuse_unknown()
+    }
+}
+
+impl Setting for Option<JwtOptions> {
+    fn update(&mut self, _: Self, change: Change) -> Result<(), String> {
+        *self = change.update_optional(self.take())?;
+        Ok(())
+    }
+}
+
 impl RateLimiterOptions {
     /// The defaults, on this store.
     pub fn new(store: StoreUrl) -> Self {
-        Self {
-            store,
-            key_prefix: "rl".into(),
-            default_algorithm: Algorithm::Hybrid,
-            default_calls: 100,
-            default_period: Period::Every(Duration::from_secs(60)),
-            default_scope: Scope::PerIp,
-            default_claim: "sub".into(),
-            on_error: OnError::Local,
-            timeout: Duration::from_millis(250),
-            remember_refusals: Duration::from_secs(1),
-            trusted_proxies: Vec::new(),
-            client_ip_header: "x-forwarded-for".into(),
-            ipv6_prefix: 56,
-            exempt_ips: Vec::new(),
-            headers: Headers::XRateLimit,
-            enabled: true,
-            warm_up_initial_capacity: None,
-            tier_claim: None,
-            messages: Messages {
-                user: "You have used up your allowance of requests. Please try again later.".into(),
-                guest: "Too many requests. Please try again later.".into(),
-            },
-            jwt: None,
-            tls: TlsOptions::default(),
-            sentinel: Credentials::default(),
-            rules: BTreeMap::new(),
-        }
+        Self { store, ..Self::defaults() }
     }
 
     /// The defaults, on `memory://`. Each limiter built from it has a store of its own.
     pub fn memory() -> Self {
         Self::new(StoreUrl::memory())
-    }
-
-    /// Reads the environment alone, such as `RATE_LIMITER__STORE` and `RATE_LIMITER__JWT__SECRET`.
-    ///
-    /// # Errors
-    /// If `store` is missing, a key is unknown or a value is bad.
-    pub fn from_env() -> Result<Self, Error> {
-        read::layers([tree::environment()])
-    }
-
-    /// These options, overridden by the environment.
-    ///
-    /// # Errors
-    /// If a key is unknown or a value is bad.
-    pub fn with_env(mut self) -> Result<Self, Error> {
-        read::apply(&mut self, tree::environment())?;
-        self.validate().map(|()| self)
     }
 
     /// Checks what a field's type cannot. Fields are public, so `build` and `reload` run it too.
@@ -313,11 +312,5 @@ impl RateLimiterOptions {
             ("warm_up_initial_capacity", self.warm_up_initial_capacity != new.warm_up_initial_capacity),
         ];
         options.into_iter().find_map(|(option, differs)| differs.then_some(option))
-    }
-}
-
-impl<'de> serde::Deserialize<'de> for RateLimiterOptions {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        read::layers([tree::Node::deserialize(deserializer)?]).map_err(serde::de::Error::custom)
     }
 }

@@ -8,9 +8,13 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 
 use super::Credentials;
+use super::store_settings::Settings;
 
 const FORMS: &str = "expected redis://host:port/db, redis+unix:///path, redis+cluster://h1:p,h2:p, \
                      redis+sentinel://h1:p,h2:p/master/db, one of those with rediss for TLS, or memory://";
+const SENTINEL_PORT: u16 = 26379;
+/// The settings whose values may hold an `@`.
+const LOGIN_SETTINGS: [&str; 4] = ["user=", "username=", "pass=", "password="];
 
 /// Where state is kept. `Display` and `Debug` leave the credentials out.
 ///
@@ -48,66 +52,141 @@ impl StoreUrl {
         Self { topology: Topology::Memory, hosts: Vec::new(), tls: false, credentials: Credentials::default(), db: 0 }
     }
 
-    fn unix(rest: &str) -> Result<Self, &'static str> {
-        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-        if !path.starts_with('/') || path.contains('=') {
-            return Err("expected an absolute path, as in redis+unix:///run/redis.sock?db=0&user=app&pass=secret");
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.split_once("://") {
+            Some((scheme, rest)) if !scheme.contains('=') => Self::url(&scheme.to_ascii_lowercase(), rest),
+            _ if text.contains('=') => Self::connection_string(text),
+            // A bare `host:port` is how .NET apps name their Redis.
+            _ if text.contains([':', '.']) || text.eq_ignore_ascii_case("localhost") => Self::url("redis", text),
+            _ => Err(FORMS.into()),
         }
-        let mut url =
-            Self { topology: Topology::Single, hosts: vec![Address::Unix(decode(path)?.into())], ..Self::memory() };
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=') {
-                Some(("db", db)) => url.db = database(db)?,
-                Some(("user", user)) => url.credentials.username = Some(decode(user)?),
-                Some(("pass", password)) => url.credentials.password = Some(decode(password)?.into()),
-                _ => return Err("a Unix socket takes only the parameters db, user and pass"),
-            }
-        }
-        Ok(Self { credentials: with_login(url.credentials), ..url })
     }
 
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        // A bare `host:port` is how .NET apps name their Redis.
-        let (scheme, rest) = match text.split_once("://") {
-            Some(parts) => parts,
-            None if text.contains('=') => {
-                return Err("a .NET connection string must become a URL, as in rediss://:password@host:6380");
-            }
-            None if text.contains(':') || text.contains('.') || text.eq_ignore_ascii_case("localhost") => {
-                ("redis", text)
-            }
-            None => return Err(FORMS),
-        };
-        let scheme = scheme.to_ascii_lowercase();
-        let (protocol, kind) = scheme.split_once('+').unwrap_or((&scheme, ""));
+    fn url(scheme: &str, rest: &str) -> Result<Self, String> {
+        let (protocol, kind) = scheme.split_once('+').unwrap_or((scheme, ""));
         let tls = match (protocol, kind) {
             ("memory", "") if rest.is_empty() => return Ok(Self::memory()),
-            ("redis", "unix") => return Self::unix(rest),
-            ("redis" | "rediss", "" | "cluster" | "sentinel") => protocol == "rediss",
-            _ => return Err(FORMS),
+            ("redis" | "valkey", "unix") => return Self::unix(rest),
+            ("redis" | "valkey", "" | "cluster" | "sentinel") => false,
+            ("rediss" | "valkeys", "" | "cluster" | "sentinel") => true,
+            _ => return Err(FORMS.into()),
         };
 
         // At the last `@`, so that a password may hold any character but `%` unescaped.
         let (login, rest) = rest.rsplit_once('@').map_or((None, rest), |(login, rest)| (Some(login), rest));
-        if rest.contains(['?', '#', '=']) {
-            return Err("the URL takes no parameters; `timeout`, `tls` and `sentinel` are options of their own");
+        let has_login_settings = |(_, query): (&str, &str)| LOGIN_SETTINGS.iter().any(|name| query.contains(name));
+        if login.and_then(|login| login.split_once('?')).is_some_and(has_login_settings) {
+            return Err("an @ after the ? must be written %40".into());
+        }
+        if rest.contains('#') {
+            return Err("a literal # must be written %23; for #insecure, set the option `tls.verify` instead".into());
+        }
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        if rest.contains('=') {
+            return Err("a URL's settings go after a ?, as in redis://host?db=1&ssl=true".into());
         }
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let usual_port = if kind == "sentinel" { 26379 } else { 6379 };
+        let usual_port = if kind == "sentinel" { SENTINEL_PORT } else { 6379 };
         let hosts = hosts.split(',').map(|host| address(host.trim(), usual_port)).collect::<Result<Vec<_>, _>>()?;
         let (topology, db) = match (kind, path.trim_end_matches('/')) {
-            ("cluster", "" | "0") => (Topology::Cluster, ""),
-            ("cluster", _) => return Err("a cluster has only database 0"),
+            ("cluster", db) => (Topology::Cluster, db),
             ("sentinel", path) => match path.split_once('/').unwrap_or((path, "")) {
-                ("", _) => return Err("expected the master's name, as in redis+sentinel://h1:26379,h2:26379/mymaster"),
+                ("", _) => return Err("expected the master's name, as in redis+sentinel://h1,h2/mymaster".into()),
                 (master, db) => (Topology::Sentinel { master: decode(master)? }, db),
             },
-            _ if hosts.len() > 1 => return Err("several hosts need redis+cluster:// or redis+sentinel://"),
             (_, db) => (Topology::Single, db),
         };
         let credentials = login.map(credentials).transpose()?.unwrap_or_default();
-        Ok(Self { topology, hosts, tls, credentials, db: database(db)? })
+        Self { topology, hosts, tls, credentials, db: database(db)? }.with(settings_in(query)?)
     }
+
+    fn unix(rest: &str) -> Result<Self, String> {
+        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        if !path.starts_with('/') || path.contains('=') {
+            return Err(
+                "expected an absolute path, as in redis+unix:///run/redis.sock?db=0&user=app&pass=secret".into()
+            );
+        }
+        let settings = settings_in(query)?;
+        if settings.tls == Some(true) {
+            return Err("`ssl` does not work on a Unix socket".into());
+        }
+        Self { topology: Topology::Single, hosts: vec![Address::Unix(decode(path)?.into())], ..Self::memory() }
+            .with(settings)
+    }
+
+    /// StackExchange.Redis's form: `host:6380,password=…,ssl=True`.
+    fn connection_string(text: &str) -> Result<Self, String> {
+        let (mut hosts, mut settings) = (Vec::new(), Settings::default());
+        for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            match item.split_once('=') {
+                Some((name, value)) => settings.add(name, value.trim().to_owned())?,
+                // It may be the rest of the password, and hosts are shown in logs.
+                None if settings.password.is_some() => {
+                    return Err("hosts go before `password`; a password with a comma needs a URL".into());
+                }
+                None => hosts.push(item),
+            }
+        }
+        if hosts.is_empty() {
+            return Err("expected a host first, as in host:6380,password=secret,ssl=true".into());
+        }
+        let (topology, usual_port) = match settings.master.take() {
+            Some(master) => (Topology::Sentinel { master }, SENTINEL_PORT),
+            None if settings.tls == Some(true) => (Topology::Single, 6380),
+            None => (Topology::Single, 6379),
+        };
+        let hosts = hosts.into_iter().map(|host| address(host, usual_port)).collect::<Result<_, _>>()?;
+        Self { topology, hosts, ..Self::memory() }.with(settings)
+    }
+
+    /// Adds the settings, and checks that the whole makes sense.
+    fn with(mut self, settings: Settings) -> Result<Self, String> {
+        let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+        let Credentials { username, password } = self.credentials.clone();
+        let username = agreed("user", username, given(settings.username))?;
+        let password = agreed("password", password, given(settings.password).map(Into::into))?;
+        // A user with `nopass` still has to log in, or the connection would be the default user's.
+        let password = password.or(username.as_ref().map(|_| String::new().into()));
+        self.credentials = Credentials { username, password };
+
+        let db = settings.db.as_deref().map(database).transpose()?;
+        self.db = agreed("db", Some(self.db).filter(|db| *db != 0), db)?.unwrap_or(0);
+        self.tls = agreed("ssl", self.tls.then_some(true), settings.tls)?.unwrap_or(false);
+
+        let is_our_host = |name: &str| {
+            self.hosts
+                .iter()
+                .all(|address| matches!(address, Address::Tcp { host, .. } if host.eq_ignore_ascii_case(name)))
+        };
+        let problem = match self.topology {
+            _ if given(settings.tls_host).is_some_and(|name| !is_our_host(&name)) => {
+                "an `sslHost` other than the host is not supported; connect by that name, or set `tls.verify` to \"ca\""
+            }
+            _ if settings.master.is_some() => "`serviceName` goes in the path, as in redis+sentinel://h1,h2/mymaster",
+            Topology::Single if self.hosts.len() > 1 => "several hosts need redis+cluster:// or redis+sentinel://",
+            Topology::Cluster if self.db != 0 => "a cluster has only database 0",
+            _ => return Ok(self),
+        };
+        Err(problem.into())
+    }
+}
+
+/// The value that the URL itself or its setting gives, if they do not differ.
+fn agreed<T: PartialEq>(name: &str, in_url: Option<T>, setting: Option<T>) -> Result<Option<T>, String> {
+    match (in_url, setting) {
+        (Some(first), Some(second)) if first != second => Err(format!("`{name}` disagrees with the rest of the URL")),
+        (in_url, setting) => Ok(in_url.or(setting)),
+    }
+}
+
+fn settings_in(query: &str) -> Result<Settings, String> {
+    let mut settings = Settings::default();
+    for setting in query.split('&').filter(|setting| !setting.is_empty()) {
+        let (name, value) = setting.split_once('=').ok_or("expected name=value after the ?; a literal & is %26")?;
+        settings.add(name, decode(value)?)?;
+    }
+    Ok(settings)
 }
 
 fn decode(text: &str) -> Result<String, &'static str> {
@@ -121,12 +200,7 @@ fn database(text: &str) -> Result<u32, &'static str> {
 fn credentials(login: &str) -> Result<Credentials, &'static str> {
     let (username, password) = login.split_once(':').ok_or("expected user:password@ or :password@ before the host")?;
     let given = |text: &str| decode(text).map(|text| Some(text).filter(|text| !text.is_empty()));
-    Ok(with_login(Credentials { username: given(username)?, password: given(password)?.map(Into::into) }))
-}
-
-/// A user with `nopass` still has to log in, or the connection would be the default user's.
-fn with_login(Credentials { username, password }: Credentials) -> Credentials {
-    Credentials { password: password.or(username.as_ref().map(|_| String::new().into())), username }
+    Ok(Credentials { username: given(username)?, password: given(password)?.map(Into::into) })
 }
 
 fn address(text: &str, usual_port: u16) -> Result<Address, &'static str> {
@@ -151,7 +225,7 @@ impl FromStr for StoreUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(Self::parse(text.trim())?)
+        Self::parse(text.trim())
     }
 }
 

@@ -3,12 +3,13 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, MapAccess, SeqAccess};
+use serde::de::{self, Deserialize, DeserializeSeed, MapAccess, SeqAccess};
 
 use crate::rule::spelling::fold;
 
+#[derive(Clone, PartialEq)]
 pub(super) enum Node {
-    Absent,
+    Null,
     Text(String),
     List(Vec<Node>),
     /// In order and with repeats, so that a repeat can be reported.
@@ -17,16 +18,20 @@ pub(super) enum Node {
 
 /// The section's name, folded.
 pub(super) const SECTION: &str = "ratelimiter";
+/// How many lists and tables may be inside one another. Each takes room on the stack.
+pub(super) const MAX_DEPTH: usize = 64;
+/// `toml` hands over a bare date as a table with this one key.
+const TOML_DATETIME: &str = "$__toml_private_datetime";
 
 /// The variables that start with `RATE_LIMITER__`, `RateLimiter__` or, as .NET also has it, `RateLimiter:`.
 pub(super) fn environment() -> Node {
     let mut table = Vec::new();
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
-        if let [section, path @ ..] = &name.split(if name.contains("__") { "__" } else { ":" }).collect::<Vec<_>>()[..]
-            && fold(section) == SECTION
-        {
-            insert(&mut table, path, value.to_string_lossy().into_owned());
+        let separator = if name.contains("__") { "__" } else { ":" };
+        let path: Vec<_> = name.splitn(MAX_DEPTH, separator).collect();
+        if fold(path[0]) == SECTION {
+            insert(&mut table, &path[1..], value.to_string_lossy().into_owned());
         }
     }
     Node::Table(table)
@@ -47,11 +52,31 @@ fn insert(table: &mut Vec<(String, Node)>, path: &[&str], value: String) {
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Visitor)
+        Visitor { depth: 0 }.deserialize(deserializer)
     }
 }
 
-struct Visitor;
+#[derive(Clone, Copy)]
+struct Visitor {
+    depth: usize,
+}
+
+impl Visitor {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth == MAX_DEPTH {
+            return Err(E::custom(format_args!("lists and tables are nested more than {MAX_DEPTH} deep")));
+        }
+        Ok(Self { depth: self.depth + 1 })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Visitor {
+    type Value = Node;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
 
 macro_rules! as_text {
     ($($method:ident: $type:ty),+) => {$(
@@ -72,18 +97,27 @@ impl<'de> de::Visitor<'de> for Visitor {
     as_text!(visit_f64: f64, visit_str: &str);
 
     fn visit_unit<E>(self) -> Result<Node, E> {
-        Ok(Node::Absent)
+        Ok(Node::Null)
     }
 
     fn visit_none<E>(self) -> Result<Node, E> {
-        Ok(Node::Absent)
+        Ok(Node::Null)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+        let item = self.deeper()?;
+        std::iter::from_fn(|| items.next_element_seed(item).transpose()).collect::<Result<_, _>>().map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Table)
+        let (value, mut table) = (self.deeper()?, Vec::new());
+        while let Some(key) = entries.next_key::<String>()? {
+            let value = entries.next_value_seed(value)?;
+            if key == TOML_DATETIME {
+                return Ok(value);
+            }
+            table.push((key, value));
+        }
+        Ok(Node::Table(table))
     }
 }

@@ -9,14 +9,14 @@ use crate::rule::period::parse_duration;
 use crate::{Algorithm, OnError, Period, Scope, Statuses};
 
 pub(super) trait Value: Sized {
-    fn read(node: Node) -> Result<Self, String>;
+    fn read(node: &Node) -> Result<Self, String>;
 }
 
-fn text(node: Node) -> Result<String, String> {
+fn text(node: &Node) -> Result<String, String> {
     match node {
         Node::Text(text) if text.trim().is_empty() => Err("it is empty".into()),
-        Node::Text(text) => Ok(text),
-        Node::Absent => Err("it is null; give a value, or leave the key out".into()),
+        Node::Text(text) => Ok(text.clone()),
+        Node::Null => Err("it is null; give a value, or leave the key out".into()),
         _ => Err("expected a single value".into()),
     }
 }
@@ -25,7 +25,7 @@ fn text(node: Node) -> Result<String, String> {
 macro_rules! values {
     ($($type:ty => $parse:expr,)+) => {$(
         impl Value for $type {
-            fn read(node: Node) -> Result<Self, String> {
+            fn read(node: &Node) -> Result<Self, String> {
                 let text = text(node)?;
                 let parse: fn(&str) -> Result<Self, String> = $parse;
                 parse(text.trim()).map_err(|expected| format!("{expected}, not {text:?}"))
@@ -54,7 +54,7 @@ values! {
 }
 
 impl Value for PathBuf {
-    fn read(node: Node) -> Result<Self, String> {
+    fn read(node: &Node) -> Result<Self, String> {
         // Later errors quote the path, which must then not be a private key.
         let path = String::read(node)?;
         if path.contains('\n') || path.contains("-----") {
@@ -65,19 +65,19 @@ impl Value for PathBuf {
 }
 
 impl Value for Secret {
-    fn read(node: Node) -> Result<Self, String> {
+    fn read(node: &Node) -> Result<Self, String> {
         text(node).map(Self)
     }
 }
 
 impl Value for StoreUrl {
-    fn read(node: Node) -> Result<Self, String> {
+    fn read(node: &Node) -> Result<Self, String> {
         text(node)?.parse()
     }
 }
 
 impl Value for Statuses {
-    fn read(node: Node) -> Result<Self, String> {
+    fn read(node: &Node) -> Result<Self, String> {
         let add =
             |set: Self, status: &String| set.with(status).map_err(|expected| format!("{expected}, not {status:?}"));
         Vec::<String>::read(node)?.iter().try_fold(Self::NONE, add)
@@ -85,16 +85,16 @@ impl Value for Statuses {
 }
 
 impl<T: Value> Value for Option<T> {
-    fn read(node: Node) -> Result<Self, String> {
-        if matches!(node, Node::Absent) { Ok(None) } else { T::read(node).map(Some) }
+    fn read(node: &Node) -> Result<Self, String> {
+        if matches!(node, Node::Null) { Ok(None) } else { T::read(node).map(Some) }
     }
 }
 
 /// The environment has no lists, so it spells one with commas, or as `NAME__0`, `NAME__1`.
 impl<T: Value> Value for Vec<T> {
-    fn read(node: Node) -> Result<Self, String> {
+    fn read(node: &Node) -> Result<Self, String> {
         let items = match node {
-            Node::List(items) => items,
+            Node::List(items) => items.clone(),
             // An unset variable in a compose file arrives empty, and must not switch a check off.
             Node::Text(text) if text.trim_matches([' ', ',']).is_empty() => {
                 return Err("it is empty; give values, or leave the key out".into());
@@ -109,10 +109,10 @@ impl<T: Value> Value for Vec<T> {
                 if items.iter().any(|(index, _)| index.parse().is_ok_and(|index: usize| index >= items.len())) {
                     return Err("this replaces the whole list, so number its items from 0, with no gaps".into());
                 }
-                items.into_iter().map(|(_, item)| item).collect()
+                items.iter().map(|(_, item)| item.clone()).collect()
             }
             _ => return Err("expected a list".into()),
         };
-        items.into_iter().map(T::read).collect()
+        items.iter().map(T::read).collect()
     }
 }

@@ -15,6 +15,10 @@ const UNITS: [(u64, &[&str]); 6] = [
 ];
 
 const EXPECTED: &str = "expected seconds, or a number with a unit (ms, s, m, h, d or w) such as \"500ms\" or \"15m\"";
+const EXPECTED_PERIOD: &str = "expected seconds, \"month\", or a number with a unit (ms, s, m, h, d or w) \
+                               that makes whole milliseconds, such as \"500ms\" or \"15m\"";
+const UNCLEAR_M: &str =
+    "`M` could be minutes or months; write \"1m\" for a minute, or \"month\" for a period of a month";
 
 /// The span of time that a rule's `calls` are allowed in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,16 +32,16 @@ pub enum Period {
 
 impl Period {
     /// Reads `"60"` (seconds), `"500ms"`, `"1.5h"`, `"1h 30m"` or `"month"`, in any letter case.
+    /// `"1M"` is an error, since it could mean a minute or a month.
     ///
     /// It is `const` so that the attribute and the config share it.
     pub const fn parse(text: &str) -> Result<Self, &'static str> {
         if text.trim_ascii().eq_ignore_ascii_case("month") {
             return Ok(Self::Month);
         }
-        match parse_duration(text) {
+        match parse_length(text, EXPECTED_PERIOD) {
             Ok(length) => Ok(Self::Every(length)),
-            Err(_) => Err("expected seconds, \"month\", or a number with a unit (ms, s, m, h, d or w) \
-                           that makes whole milliseconds, such as \"500ms\" or \"15m\""),
+            Err(problem) => Err(problem),
         }
     }
 
@@ -56,17 +60,26 @@ pub(crate) const fn millis(length: Duration) -> u64 {
 
 /// Reads what [`Period::parse`] does, but for `"month"`.
 pub(crate) const fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    parse_length(text, EXPECTED)
+}
+
+/// `expected` is the error for text that is no length of time at all.
+const fn parse_length(text: &str, expected: &'static str) -> Result<Duration, &'static str> {
     let mut rest = text.as_bytes().trim_ascii();
     let mut total = 0u128;
     let mut is_first = true;
     loop {
-        let Some((digits, scale, after)) = number(rest) else { return Err(EXPECTED) };
+        let Some((digits, scale, after)) = number(rest) else { return Err(expected) };
         let (word, after) = letters(after.trim_ascii_start());
         rest = after.trim_ascii_start();
+        // Other limiters mean a month by it. After another unit, as in `1H 30M`, it is minutes.
+        if is_first && matches!(word, b"M") {
+            return Err(UNCLEAR_M);
+        }
         let unit = match unit(word) {
             Some(unit) => unit as u128,
             None if word.is_empty() && is_first && rest.is_empty() => 1000,
-            None => return Err(EXPECTED),
+            None => return Err(expected),
         };
         if digits * unit % scale != 0 {
             return Err("expected a whole number of milliseconds");
