@@ -66,7 +66,7 @@ fn parse(path: &Path, bytes: &[u8]) -> Result<Node, String> {
 }
 
 fn yaml(text: &str) -> Result<Node, String> {
-    use serde_saphyr::Error::{Budget, DuplicateMappingKey, ExternalMessage, MultipleDocuments};
+    use serde_saphyr::Error::{AliasError, Budget, DuplicateMappingKey, ExternalMessage, MultipleDocuments};
     use serde_saphyr::granit_parser::ErrorKind::RecursionLimitExceeded;
 
     // `no` and `0123` stay as they are written, since either may be a name or a password.
@@ -76,7 +76,9 @@ fn yaml(text: &str) -> Result<Node, String> {
         let problem = match error.without_snippet() {
             DuplicateMappingKey { .. } => "a key is given twice".into(),
             MultipleDocuments { .. } => "expected one document".into(),
-            Budget { .. } => format!("it is nested more than {MAX_DEPTH} deep, or its aliases repeat too much"),
+            Budget { .. } | AliasError { .. } => {
+                format!("it is nested more than {MAX_DEPTH} deep, or its aliases repeat too much")
+            }
             ExternalMessage { msg, .. } if *msg == RecursionLimitExceeded.to_string() => {
                 format!("it is nested more than {MAX_DEPTH} deep")
             }

@@ -54,6 +54,8 @@ impl Settings {
                             write a URL, as in rediss://:password@host:6380"
                     .into());
             }
+            // It may be a key in base64, which ends in `=`.
+            (_, "") => return Err("a setting has no value; if it is the password, write password= before it".into()),
             _ => return Err(unsupported(name)),
         };
         if is_repeat { Err(format!("`{name}` is given twice")) } else { Ok(()) }
