@@ -20,7 +20,6 @@ end
 
 -- The answer's stamp and reset under a standing ban, or under one that this check starts.
 local function judge(plan, slot, stamp, room, reset)
-  if plan.op == 'reset' then states[slot], expiries[slot] = '', 0 end
   if plan.forced or stamp == TOO_COSTLY or stamp >= 0 and not states[slot] then return stamp, reset end
 
   local began, ends, pending, since, lapses = read(slot)

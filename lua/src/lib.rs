@@ -2,6 +2,10 @@
 //!
 //! Its arguments and replies are private to `ratelimit-core`, which pins this crate's exact version.
 
+mod fleet;
+
+pub use fleet::FLEET_SCRIPT;
+
 /// Redis runs the script from the top for every batch, and each function that it defines on the way
 /// costs an allocation. As branches of one function, modules cost nothing until a batch uses them.
 macro_rules! modules {

@@ -1,15 +1,15 @@
 -- What a plan can ask for besides a plain charge. Each answers as an algorithm's `charge` does.
 
 -- A cost above the whole budget never fits.
-local function never(plan, state, slot)
+local function never(plan, state, slot, at)
   plan.cost, plan.forced = 0, true
-  local _, room, reset = plan.algorithm.charge(plan, state, slot)
+  local _, room, reset = plan.algorithm.charge(plan, state, slot, at)
   return TOO_COSTLY, room, reset, 0
 end
 
 -- Spends nothing. It also judges the rest of a stack that is already refused, which is 'doomed'.
-local function peek(plan, state, slot)
-  local stamp, room, reset, mark = plan.algorithm.charge(plan, state, slot)
+local function peek(plan, state, slot, at)
+  local stamp, room, reset, mark = plan.algorithm.charge(plan, state, slot, at)
   return stamp, room, reset, mark
 end
 
@@ -24,12 +24,12 @@ local function settle(plan, state, slot)
 end
 
 -- Spends as many of plan.times equal charges as fit, in one go. The room that it found tells how many.
-local function fill(plan, state, slot)
+local function fill(plan, state, slot, at)
   local each = plan.cost
   plan.cost = 0
-  local _, room = plan.algorithm.charge(plan, state, slot)
+  local _, room = plan.algorithm.charge(plan, state, slot, at)
   plan.cost = each * math.max(math.min(plan.times, floor(room / each)), 0)
-  local stamp, _, reset, mark, spent, expires, expired = plan.algorithm.charge(plan, state, slot)
+  local stamp, _, reset, mark, spent, expires, expired = plan.algorithm.charge(plan, state, slot, at)
   plan.cost = each
   return stamp, room, reset, mark, spent, expires, expired
 end
@@ -38,7 +38,7 @@ return function(plan, op, times)
   if op == 'charge' or op == 'peek' or op == 'doomed' then
     plan.run = plan.cost > plan.burst and never or peek
   else
-    plan.run = op == 'settle' and settle or op == 'fill' and fill or use('upkeep')[op]
+    plan.run = op == 'settle' and settle or op == 'fill' and fill or plan.algorithm[op] or use('upkeep')[op]
     plan.forced, plan.times = true, times
   end
 end

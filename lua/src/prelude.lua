@@ -12,7 +12,8 @@
 
 -- A test clock sends `now`, and a `grace` so that real time does not expire its keys.
 -- `cold_since` is when the warm-up began, or 0 while that is not known.
-local now, grace, cold_since, in_cluster, is_light, is_probe, plan_count, cursor = struct.unpack('<dddBBBB', ARGV[1])
+local now, grace, cold_since, server, in_cluster, is_light, is_probe, plan_count, cursor =
+  struct.unpack('<ddddBBBB', ARGV[1])
 
 local call = redis.call
 -- When an ACL forbids a command, not every server says which. A probe does.

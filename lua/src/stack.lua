@@ -8,8 +8,8 @@ local function remember(slot)
 end
 
 local function run(plan, state, slot, at)
-  local ban_slot, goes_on = checks[at + 2], checks[at + 3] == 1
-  local stamp, room, reset, mark, spent, expires, expired = plan.alone(plan, state, slot)
+  local ban_slot, goes_on = plan.bans and checks[at + 2] or 0, checks[at + 3] == 1
+  local stamp, room, reset, mark, spent, expires, expired = plan.alone(plan, state, slot, at)
   if ban_slot > 0 then stamp, reset = plan.bans.judge(plan, ban_slot, stamp, room, reset) end
 
   if stamp < 0 or refused then

@@ -7,12 +7,10 @@ pub use actix_web::{HttpRequest, HttpResponse};
 pub use inventory::submit;
 pub use ratelimit_macros::__rate_limited;
 
-pub use crate::handler::handle;
-use crate::hook::{Hook, Hooks, Running};
+pub use crate::handler::{Site, handle};
 #[cfg(feature = "utoipa")]
 pub use crate::openapi::{Operation, Undocumented, operation};
-pub use crate::registry::Site;
-use crate::{Limit, Period, Rule, Statuses};
+use crate::{Period, Statuses};
 
 /// Without utoipa there is nothing to know about an operation.
 #[cfg(not(feature = "utoipa"))]
@@ -28,18 +26,15 @@ macro_rules! __operation {
     };
 }
 
-/// One attribute.
-pub struct Declaration {
-    pub(crate) is_named: bool,
-    pub(crate) limit: Limit,
-}
+/// One attribute, and whether it has a `name`.
+pub type Declaration = (crate::Limit, bool);
 
 #[diagnostic::on_unimplemented(
     message = "this hook must be an `async fn(&HttpRequest) -> actix_web::Result<{T}>`",
     label = "its signature is different"
 )]
 pub trait IsHook<'a, T>: Send + Sync + 'static {
-    fn run(&self, request: &'a HttpRequest) -> Running<'a, T>;
+    fn run(&self, request: &'a HttpRequest) -> impl Future<Output = actix_web::Result<T>>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -48,40 +43,20 @@ where
     F: Fn(&'a HttpRequest) -> Answer + Send + Sync + 'static,
     Answer: Future<Output = actix_web::Result<T>> + 'a,
 {
-    fn run(&self, request: &'a HttpRequest) -> Running<'a, T> {
-        Box::pin(self(request))
+    fn run(&self, request: &'a HttpRequest) -> impl Future<Output = actix_web::Result<T>> {
+        self(request)
     }
 }
 
-/// What each hook gives, by its field's name, so that an error can spell out the type.
-#[expect(non_camel_case_types)]
-pub mod gives {
-    pub type key_with = Option<String>;
-    pub type quota_with = Option<crate::Quota>;
-    pub type cost_with = u64;
-    pub type skip_if = bool;
+/// Defines a function for each hook, whose bound gives a wrong one a single clear error.
+macro_rules! hooks {
+    ($($field:ident: $type:ty),+) => {$(
+        pub fn $field(limit: crate::Limit, hook: impl for<'a> IsHook<'a, $type>) -> crate::Limit {
+            limit.$field(async move |request| hook.run(request).await)
+        }
+    )+};
 }
-
-pub fn hook<T, F: for<'a> IsHook<'a, T>>(hook: F) -> Hook<T> {
-    Hook::of::<F>(move |request| hook.run(request))
-}
-
-impl Declaration {
-    pub fn new(name: Option<&str>, rule: Rule) -> Self {
-        let mut limit = Limit::named(name.unwrap_or_default());
-        limit.core.rule = rule;
-        Self { is_named: name.is_some(), limit }
-    }
-
-    pub fn claim(self, claim: &str) -> Self {
-        Self { limit: self.limit.claim(claim), ..self }
-    }
-
-    pub fn hooks(mut self, set: fn(&mut Hooks)) -> Self {
-        set(&mut self.limit.hooks);
-        self
-    }
-}
+hooks!(key_with: Option<String>, quota_with: Option<crate::Quota>, cost_with: u64, skip_if: bool);
 
 #[diagnostic::on_unimplemented(message = "expected an integer constant", label = "this is a `{Self}`")]
 pub trait Integer {}

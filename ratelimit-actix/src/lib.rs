@@ -34,45 +34,46 @@
 //! | `utoipa` | | `RateLimiter::openapi` |
 
 mod admin;
-mod builder;
-mod claims;
-mod client_ip;
-mod enforce;
+mod body;
+mod framework;
 mod handler;
-mod hook;
-mod identity;
-#[cfg_attr(not(feature = "jwt"), path = "no_jwt.rs")]
-mod jwt;
-mod limit;
 mod limiter;
 mod middleware;
 #[cfg(feature = "utoipa")]
 mod openapi;
 mod permit;
-mod preflight;
-mod registry;
-mod response;
-mod visit;
-#[cfg(feature = "config")]
-mod watch;
 
 #[doc(hidden)]
 #[path = "generated.rs"]
 pub mod __private;
 
 pub use admin::health;
-pub use builder::RateLimiterBuilder;
-pub use claims::Claims;
-pub use limit::Limit;
-pub use limiter::RateLimiter;
+pub use framework::Actix;
+pub use limiter::{CheckError, RateLimiter, claims};
 pub use middleware::RateLimitMiddleware;
 #[cfg(feature = "utoipa")]
 pub use openapi::OpenApiLimits;
 pub use permit::Permit;
 pub use ratelimit_core::{
-    Algorithm, Caller, Error, Health, NodeHealth, NodeState, OnError, Origin, Period, Quota, RateLimiterOptions,
-    Reason, Refusal, RefusedCaller, Rule, RuleInfo, Scope, Sourced, Status, Statuses, TestClock, Usage, options,
+    Algorithm, Caller, Claims, Error, Health, NodeHealth, NodeState, OnError, Origin, Period, Quota,
+    RateLimiterOptions, Reason, Refusal, RefusedCaller, Rule, RuleInfo, Scope, Sourced, Status, Statuses, TestClock,
+    Usage, options,
 };
 #[doc = include_str!("attribute.md")]
 pub use ratelimit_macros::rate_limit;
-pub use response::CheckError;
+
+/// A rule for [`middleware`](RateLimiter::middleware) and [`check`](RateLimiter::check), with the fields of the
+/// [attribute](rate_limit). What it omits comes from the config.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use ratelimit_actix::Limit;
+/// let api = Limit::named("api")
+///     .calls(600)
+///     .period(Duration::from_secs(60))
+///     .skip_if(async |request| Ok(request.path() == "/api/ping"));
+/// ```
+pub type Limit = ratelimit_core::adapter::Limit<Actix>;
+
+/// Declares rules and hooks, and starts a [`RateLimiter`].
+pub type RateLimiterBuilder = ratelimit_core::adapter::Builder<Actix, RateLimiter>;

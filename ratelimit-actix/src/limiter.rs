@@ -1,49 +1,22 @@
 //! The handle that an app registers.
 
-use std::net::IpAddr;
-use std::sync::{Arc, Once};
+use std::fmt;
+use std::ops::Deref;
 
-use actix_web::{HttpRequest, web};
-use arc_swap::ArcSwapOption;
+use actix_web::error::InternalError;
+use actix_web::http::StatusCode;
+use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
+use ratelimit_core::adapter::{Framework, Reply};
 
-use crate::hook::Hook;
-use crate::jwt::Verifier;
-use crate::preflight::Answerers;
-use crate::registry::Registry;
-use crate::response::OnRefusal;
-use crate::{
-    Caller, CheckError, Claims, Error, Health, Permit, RateLimiterBuilder, RateLimiterOptions, RefusedCaller, RuleInfo,
-    Usage,
-};
+use crate::handler::Site;
+use crate::{Actix, Caller, Claims, Error, Permit, RateLimiterBuilder, RateLimiterOptions, Refusal, Usage};
 
 /// Decides requests. Build one before the server starts, and give each `App` a clone with `app_data`,
 /// as it is or in a `web::Data`.
-#[derive(Clone)]
-pub struct RateLimiter(pub(crate) Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub(crate) core: ratelimit_core::RateLimiter,
-    pub(crate) registry: Registry,
-    pub(crate) identify: Option<Hook<Option<Claims>>>,
-    pub(crate) on_refusal: Option<Box<OnRefusal>>,
-    pub(crate) jwt: ArcSwapOption<Verifier>,
-    pub(crate) preflights: Answerers,
-    pub(crate) untrusted_proxy_warning: Once,
-}
-
-impl Shared {
-    pub(crate) fn bare(core: ratelimit_core::RateLimiter) -> Self {
-        Self {
-            core,
-            registry: Registry::default(),
-            identify: None,
-            on_refusal: None,
-            jwt: ArcSwapOption::empty(),
-            preflights: Answerers::default(),
-            untrusted_proxy_warning: Once::new(),
-        }
-    }
-}
+///
+/// It derefs to core's limiter, which has `peek`, `reset`, `reload` and the rest.
+#[derive(Debug, Clone)]
+pub struct RateLimiter(ratelimit_core::RateLimiter<Actix>);
 
 impl RateLimiter {
     /// A limiter for the program's attributes. Short for `builder(options).build()`.
@@ -54,24 +27,29 @@ impl RateLimiter {
         Self::builder(options).build().await
     }
 
-    /// Begins to describe a limiter.
+    /// Begins to describe a limiter. It has the rules of every `#[rate_limit]` in the program.
     pub fn builder(options: RateLimiterOptions) -> RateLimiterBuilder {
-        RateLimiterBuilder::new(options)
+        let builder = RateLimiterBuilder::new(options, Self);
+        Site::all().into_iter().fold(builder, |builder, site| builder.handler(site.id(), site.named_limits()))
     }
 
     /// A limiter that admits everything under any name, with no thread and no store. For tests.
     pub fn disabled() -> Self {
-        Self(Arc::new(Shared::bare(ratelimit_core::RateLimiter::disabled())))
+        Self(ratelimit_core::RateLimiter::switched_off())
     }
 
-    pub(crate) fn of(request: &HttpRequest) -> Option<&Self> {
-        request.app_data().or_else(|| request.app_data::<web::Data<Self>>().map(|data| data.get_ref()))
+    /// The app's limiter, or the 500 for an app that has none. `need` says who needs it.
+    pub(crate) fn of(request: &HttpRequest, need: impl fmt::Display) -> Result<&Self, HttpResponse> {
+        let in_data = || request.app_data::<web::Data<Self>>().map(|data| data.get_ref());
+        request.app_data().or_else(in_data).ok_or_else(|| {
+            let fix = "add `.app_data(limiter.clone())` to the App; in a test, `RateLimiter::disabled()` will do";
+            Actix::response(Reply::mistake(&format_args!("{need}, but the app has no limiter; {fix}")))
+        })
     }
 
     /// Spends `cost` from the caller's budget under the named rule. In a handler, `?` gives the 429.
     ///
-    /// There is no request here, so the rule's hooks do not run. To apply its `count`, call
-    /// [`Permit::conclude`].
+    /// There is no request here, so the rule's hooks do not run. To apply its `count`, call [`Permit::conclude`].
     ///
     /// ```
     /// # use actix_web::{Result, web};
@@ -83,64 +61,87 @@ impl RateLimiter {
     /// ```
     ///
     /// # Errors
-    /// If the caller is refused, no rule has the name, or the cost is above 10^12.
+    /// If the caller is refused, or no rule has the name.
     pub async fn check(&self, name: &str, caller: impl Into<Caller<'_>>, cost: u64) -> Result<Permit, CheckError> {
-        match self.0.core.check(name, caller, cost).await {
-            Ok(permit) => Ok(Permit::inline(permit)),
-            Err(error) => Err(CheckError::new(self, error)),
-        }
+        self.wrap(self.0.check(name, caller, cost).await)
     }
 
-    /// The client's address, as `PerIp` sees it. `None` on a Unix socket with no trusted header.
-    pub fn client_ip(&self, request: &HttpRequest) -> Option<IpAddr> {
-        crate::client_ip::resolve(request, &self.0.core.settings().options, &self.0.untrusted_proxy_warning).address()
-    }
-
-    /// Reads the caller's budget from the store, and spends nothing.
+    /// Makes up to 16 charges as one decision: all of them, or none. Each is a rule's name, a caller and a cost.
     ///
     /// # Errors
-    /// If no rule has the name, or the store does not answer.
-    pub async fn peek(&self, name: &str, caller: impl Into<Caller<'_>>) -> Result<Usage, Error> {
-        self.0.core.peek(name, caller).await
+    /// As for [`check`](Self::check).
+    pub async fn check_all<'a, 'b>(
+        &self,
+        charges: impl IntoIterator<Item = (&'a str, impl Into<Caller<'b>>, u64)>,
+    ) -> Result<Permit, CheckError> {
+        self.wrap(self.0.check_all(charges).await)
     }
 
-    /// Gives the caller a full budget and lifts their ban. Other instances follow within `remember_refusals`.
+    /// `peek` for the caller of this request, with the rule's hooks and the caller's tier. It spends nothing.
     ///
     /// # Errors
-    /// If no rule has the name, or the store does not answer.
-    pub async fn reset(&self, name: &str, caller: impl Into<Caller<'_>>) -> Result<(), Error> {
-        self.0.core.reset(name, caller).await
+    /// A hook's own error; a 503 if the store does not answer; or a 500 if no rule has the name.
+    pub async fn usage(&self, name: &str, request: &HttpRequest) -> actix_web::Result<Usage> {
+        self.0.usage(name, request).await.map_err(|response| as_error("no usage could be read", response))
     }
 
-    /// Puts new options in force. What callers have spent is kept, and remembered refusals are dropped.
-    ///
-    /// # Errors
-    /// If the options are invalid, or change one that needs a restart. Nothing changes then.
-    pub async fn reload(&self, options: RateLimiterOptions) -> Result<(), Error> {
-        let jwt = Verifier::for_options(&options)?;
-        self.0.core.reload(options).await?;
-        self.0.jwt.store(jwt);
-        Ok(())
-    }
-
-    /// Every rule, with its effective values and where each came from.
-    pub fn rules(&self) -> Vec<RuleInfo> {
-        self.0.core.rules()
-    }
-
-    /// Up to `count` of the callers that this instance has refused most in the last ten minutes.
-    pub fn most_refused(&self, count: usize) -> Vec<RefusedCaller> {
-        self.0.core.most_refused(count)
-    }
-
-    /// The state of the store, as this instance last saw it. [`health`](crate::health) serves it.
-    pub fn health(&self) -> Health {
-        self.0.core.health()
+    fn wrap(&self, result: Result<ratelimit_core::Permit, ratelimit_core::CheckError>) -> Result<Permit, CheckError> {
+        result.map(Permit).map_err(|cause| CheckError { limiter: self.clone(), cause })
     }
 }
 
-impl std::fmt::Debug for RateLimiter {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.core.fmt(f)
+impl Deref for RateLimiter {
+    type Target = ratelimit_core::RateLimiter<Actix>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+/// The claims of the request's caller, as the limiter found them, or `None` for a guest. For hooks and handlers.
+///
+/// They are worked out once a request. The limiter must be in the app's `app_data`.
+///
+/// # Errors
+/// The `identify` hook's error, or a 500 if the app has no limiter.
+pub async fn claims(request: &HttpRequest) -> actix_web::Result<Option<Claims>> {
+    let need = "`claims` was called";
+    RateLimiter::of(request, need).map_err(|response| as_error(need, response))?.claims(request).await
+}
+
+pub(crate) fn as_error(cause: &'static str, response: HttpResponse) -> actix_web::Error {
+    InternalError::from_response(cause, response).into()
+}
+
+/// Why [`check`](RateLimiter::check) gave no permit. As a response it is the 429, or a 500 if the
+/// call itself was wrong.
+#[derive(Debug)]
+pub struct CheckError {
+    limiter: RateLimiter,
+    cause: ratelimit_core::CheckError,
+}
+
+impl CheckError {
+    /// The refusal, unless the call itself was wrong, as with a name that no rule has.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.cause.refusal()
+    }
+}
+
+impl fmt::Display for CheckError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
+
+impl std::error::Error for CheckError {}
+
+impl ResponseError for CheckError {
+    fn status_code(&self) -> StatusCode {
+        self.refusal().map_or(StatusCode::INTERNAL_SERVER_ERROR, |_| StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        self.limiter.response_to(&self.cause)
     }
 }

@@ -5,23 +5,22 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use actix_web::body::MessageBody;
-use actix_web::dev::{Payload, Service, ServiceRequest, ServiceResponse, Transform, forward_ready};
+use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform, forward_ready};
+use ratelimit_core::adapter::{RuleNames, Rules};
 
-use crate::preflight::Preflight;
-use crate::registry::Use;
-use crate::{Error, RateLimiter, enforce, response};
+use crate::{Actix, RateLimiter, body};
 
 /// What [`RateLimiter::middleware`] gives, for `wrap`.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct RateLimitMiddleware {
     limiter: RateLimiter,
-    rule: Result<Use, Error>,
+    rules: Rules<Actix>,
 }
 
 impl RateLimiter {
-    /// Applies the named rule to everything that it wraps. CORS preflights are free.
+    /// Applies the named rule, or a list of them as one decision, to every request that reaches it.
     ///
-    /// If no rule has the name, the cause is logged and every request is answered with a 500.
+    /// Wrap `Cors` outside it, so that preflights are answered first. If no rule has a name, the cause is logged and every request is answered with a 500.
     ///
     /// ```
     /// # use actix_web::{App, web};
@@ -34,13 +33,8 @@ impl RateLimiter {
     /// let app = App::new().service(web::scope("/api").wrap(limiter.middleware("api")));
     /// # Ok(()) }
     /// ```
-    pub fn middleware(&self, name: &str) -> RateLimitMiddleware {
-        let settings = self.0.core.settings();
-        let rule = self.0.registry.named(name, &settings);
-        if let Some(error) = rule.as_ref().err().filter(|_| settings.options.enabled) {
-            response::log_mistake(error);
-        }
-        RateLimitMiddleware { limiter: self.clone(), rule }
+    pub fn middleware(&self, names: impl RuleNames) -> RateLimitMiddleware {
+        RateLimitMiddleware { limiter: self.clone(), rules: self.rules_named(names) }
     }
 }
 
@@ -76,47 +70,28 @@ where
 
     forward_ready!(service);
 
-    fn call(&self, mut request: ServiceRequest) -> Self::Future {
+    fn call(&self, request: ServiceRequest) -> Self::Future {
         let (service, middleware) = (Rc::clone(&self.service), Rc::clone(&self.middleware));
         Box::pin(async move {
-            let RateLimiter(shared) = &middleware.limiter;
-            let uses = match &middleware.rule {
-                Ok(rule) => std::slice::from_ref(rule),
-                Err(_) if !shared.core.settings().options.enabled => &[],
-                Err(error) => return Ok(request.into_response(response::mistake(error))),
-            };
-            let preflight = Preflight::of(&request, &shared.preflights);
-            let is_free = preflight.as_ref().is_some_and(Preflight::is_free);
-            if is_free {
-                // HTTP/2 can carry a body that no header announces.
-                request.set_payload(Payload::None);
-            }
-            // A refusal is a response and not an error, so that middleware further out, such as CORS, sees it.
-            let visit = match enforce::admit(shared, if is_free { &[] } else { uses }, request.request()).await {
-                Ok(visit) => visit,
+            let admitted = match middleware.limiter.admit(&middleware.rules, request.request()).await {
+                Ok(admitted) => admitted,
+                // A refusal is a response and not an error, so that middleware further out, such as CORS, sees it.
                 Err(response) => return Ok(request.into_response(response)),
             };
-            let result = service.call(request).await.map(ServiceResponse::map_into_boxed_body);
-            let is_owed = preflight.is_some_and(|preflight| preflight.was_served(result.as_ref().ok())) && is_free;
-            match result {
+            match service.call(request).await {
                 Ok(response) => {
-                    let (request, response) = response.into_parts();
-                    let visit =
-                        if is_owed { Box::pin(enforce::admit(shared, uses, &request)).await } else { Ok(visit) };
-                    let response = visit.map_or_else(|refusal| refusal, |visit| visit.end(&request, response));
-                    Ok(ServiceResponse::new(request, response))
+                    let (request, response) = response.map_into_boxed_body().into_parts();
+                    Ok(ServiceResponse::new(request, body::finish(admitted, response)))
                 }
                 Err(mut error) => {
-                    visit.fail(&mut error);
+                    // Only the response tells the status: an error's `status_code` need not agree with it.
+                    error.add_response_mapper(move |mut response| {
+                        body::conclude(&admitted, &mut response);
+                        response
+                    });
                     Err(error)
                 }
             }
         })
-    }
-}
-
-impl std::fmt::Debug for RateLimitMiddleware {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("RateLimitMiddleware").finish_non_exhaustive()
     }
 }

@@ -4,8 +4,8 @@ use utoipa::openapi::path::{self, HttpMethod, PathItem};
 use utoipa::openapi::schema::{Object, ObjectBuilder, Type};
 use utoipa::openapi::{Content, Header, OpenApi, RefOr, Response};
 
+use crate::handler::Site;
 use crate::options::Headers;
-use crate::registry::Site;
 use crate::{Algorithm, Error, Period, RateLimiter, RuleInfo, Scope};
 
 /// What `#[utoipa::path]` says of a handler: its path, its methods and its operation.
@@ -77,9 +77,8 @@ impl OpenApiLimits {
     /// # Errors
     /// If no rule has the name.
     pub fn wrapped(mut self, prefix: &str, rule: &str) -> Result<Self, Error> {
-        let settings = self.limiter.0.core.settings();
-        if settings.options.enabled {
-            settings.id(rule)?;
+        if self.limiter.options().enabled {
+            self.limiter.rule(rule)?;
         }
         self.wrapped.push((prefix.trim_end_matches('/').to_owned(), rule.to_owned()));
         Ok(self)
@@ -88,7 +87,7 @@ impl OpenApiLimits {
 
 impl utoipa::Modify for OpenApiLimits {
     fn modify(&self, document: &mut OpenApi) {
-        let settings = self.limiter.0.core.settings();
+        let options = self.limiter.options();
         let mut entries = Vec::new();
         for (path, item) in &mut document.paths.paths {
             let is_under =
@@ -104,17 +103,17 @@ impl utoipa::Modify for OpenApiLimits {
         }
         for site in Site::all() {
             for entry in entries_of(site, &mut entries) {
-                let own: Vec<_> = site.named_limits().into_iter().map(|limit| limit.core.name).collect();
+                let own: Vec<_> = site.named_limits().into_iter().map(|limit| limit.name().to_owned()).collect();
                 entry.rules.retain(|name| !own.contains(name));
                 entry.rules.extend(own);
             }
         }
         for Entry { operation, rules, .. } in entries {
-            let rules = rules.iter().filter_map(|name| Some(&settings.policy(settings.id(name).ok()?).info));
+            let rules = rules.iter().filter_map(|name| self.limiter.rule(name).ok());
             let words: Vec<_> =
-                rules.filter(|rule| settings.options.enabled && !rule.shadow.value).map(in_words).collect();
+                rules.filter(|rule| options.enabled && !rule.shadow.value).map(|rule| in_words(&rule)).collect();
             if !words.is_empty() {
-                annotate(operation, &words.join("; "), settings.options.headers);
+                annotate(operation, &words.join("; "), options.headers);
             }
         }
     }

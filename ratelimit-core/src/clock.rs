@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::rule::period::millis;
-
 /// A clock that stands still until a test moves it. Clones share their time.
 ///
 /// Given to the builder, it replaces the store's clock too, so it works on Redis as on `memory://`.
@@ -53,6 +51,10 @@ pub(crate) enum Clock {
 }
 
 impl Clock {
+    pub(crate) fn system() -> Self {
+        Self::System(Instant::now())
+    }
+
     /// Milliseconds from some fixed moment, for measuring waits in this process.
     pub(crate) fn ticks(&self) -> u64 {
         match self {
@@ -73,7 +75,11 @@ impl Clock {
     }
 }
 
-fn to_epoch(time: SystemTime) -> u64 {
+pub(crate) const fn millis(length: Duration) -> u64 {
+    length.as_secs().saturating_mul(1000).saturating_add(length.subsec_millis() as u64)
+}
+
+pub(crate) fn to_epoch(time: SystemTime) -> u64 {
     millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
 }
 

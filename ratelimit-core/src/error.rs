@@ -1,8 +1,6 @@
-//! What can go wrong. A refusal is not among it: see [`Refusal`].
+//! What can go wrong. A refusal is not among it: it is a value.
 
 use std::fmt;
-
-use crate::Refusal;
 
 /// A mistake in the set-up, or a store that cannot do what was asked.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
@@ -49,16 +47,4 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
-}
-
-/// Why [`check`](crate::RateLimiter::check) gave no permit.
-#[derive(Debug, Clone, thiserror::Error)]
-#[non_exhaustive]
-pub enum CheckError {
-    /// The caller may not go on.
-    #[error("{0}")]
-    Refused(Refusal),
-    /// The call itself was wrong, such as a name that no rule has.
-    #[error(transparent)]
-    Failed(#[from] Error),
 }

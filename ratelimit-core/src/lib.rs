@@ -18,41 +18,68 @@
 //! # Ok(()) }
 //! ```
 
-mod admission;
-mod budgets;
-mod caller;
-mod clock;
-mod config;
-mod engine;
-mod error;
-mod limiter;
-mod rule;
-mod store;
-mod telemetry;
-mod throttle;
+// Each module uses only those below it.
+mod admin;
 
-pub use admission::decision::{Reason, Refusal, Status, Usage};
-pub use admission::limit::Limit;
+mod limiter;
+
+mod admission;
+
+mod budgets;
+
+mod engine;
+
+mod store;
+
+mod caller;
+
+mod config;
+
+mod rule;
+
+mod clock;
+mod error;
+mod telemetry;
+
 pub use admission::permit::Permit;
+pub use admission::status::{CheckError, Reason, Refusal, Status, Usage};
 pub use budgets::RefusedCaller;
-pub use caller::Caller;
+pub use caller::{Caller, Claims};
 pub use clock::TestClock;
 pub use config::RateLimiterOptions;
-pub use error::{CheckError, Error};
-pub use limiter::{RateLimiter, RateLimiterBuilder};
+pub use error::Error;
+pub use limiter::RateLimiter;
 pub use rule::{Algorithm, OnError, Origin, Period, Quota, Rule, RuleInfo, Scope, Sourced, Statuses};
 pub use store::health::{Health, NodeHealth, NodeState};
+
+/// A named rule, for [`RateLimiter::check`].
+pub type Limit = adapter::Limit<adapter::NoFramework>;
+
+/// Declares rules, and starts a [`RateLimiter`].
+pub type RateLimiterBuilder = adapter::Builder<adapter::NoFramework>;
 
 /// [`RateLimiterOptions`], and the types of its fields.
 pub mod options {
     pub use crate::config::*;
 }
 
-/// What a web framework's crate builds on. It changes with any release.
-#[doc(hidden)]
+/// What a crate for a web framework builds on.
+///
+/// 1. Implement [`Framework`](adapter::Framework), which shows core a request and makes responses, and
+///    [`Accepts`](adapter::Accepts), which boxes the app's hooks.
+/// 2. Give users [`Limit`](adapter::Limit) and [`Builder`](adapter::Builder) for that framework.
+/// 3. In a middleware, get the [`Rules`](adapter::Rules) once from [`RateLimiter::rules_named`]. For each request call
+///    [`RateLimiter::admit`], and send its error as the response.
+/// 4. Otherwise run the app, call [`Admitted::finish`](adapter::Admitted::finish) with the response's status, and keep
+///    the `Admitted` until the body ends if it [holds places](adapter::Admitted::holds_places).
+/// 5. For the admin scope, run the app's hook and then [`RateLimiter::answer_admin`].
 pub mod adapter {
-    pub use crate::admission::catalog::{RuleId, Settings};
-    pub use crate::admission::limit::Binding;
-    pub use crate::admission::policy::{Demand, Demands, Policy};
-    pub use crate::throttle::Throttle;
+    pub use crate::admin::AdminRequest;
+    pub use crate::admission::framework::{Accepts, Framework, NoFramework};
+    pub use crate::admission::limit::Limit;
+    pub use crate::admission::request::{Admitted, RequestState};
+    pub use crate::admission::response::{Header, Reply};
+    pub use crate::limiter::builder::Builder;
+    pub use crate::limiter::rules::{HandlerId, RuleNames, Rules};
+    pub use crate::telemetry::log_mistake;
 }

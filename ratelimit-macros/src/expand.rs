@@ -63,7 +63,7 @@ pub(crate) fn expand(rules: TokenStream, item: TokenStream) -> Result<TokenStrea
 /// An expression for one attribute's `Limit`. Its `Rule` is a constant, so a bad value cannot compile.
 pub(crate) fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
     let (mut setters, mut checks, mut extras) = (Vec::new(), Vec::new(), Vec::new());
-    let mut name = quote!(::core::option::Option::None);
+    let (mut name, mut hooks) = (None, Vec::new());
     for field in fields {
         let span = field.span();
         let key = Ident::new(&field.key.to_string(), span);
@@ -71,7 +71,7 @@ pub(crate) fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
         let time = |period| if key == "ban" { quote_spanned!(span=> #private::ban(#period)) } else { period };
         let value = match &field.value {
             Value::Text(text) if key == "name" => {
-                name = quote!(::core::option::Option::Some(#text));
+                name = Some(text);
                 continue;
             }
             Value::Text(text) => {
@@ -79,10 +79,7 @@ pub(crate) fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
                 continue;
             }
             Value::Hook(hook) => {
-                let hook = quote_spanned!(span=> #private::hook::<#private::gives::#key, _>(#hook));
-                extras.push(
-                    quote!(.hooks(|__rate_limit_hooks| __rate_limit_hooks.#key = ::core::option::Option::Some(#hook))),
-                );
+                hooks.push((span, quote_spanned!(span=> #private::#key), hook));
                 continue;
             }
             Value::Variant(owner, variant) => {
@@ -111,9 +108,12 @@ pub(crate) fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
         let verify = respan(quote!(#runtime::Rule::verify), span);
         quote_spanned!(span=> #verify(#rule, #field))
     });
+    let (is_named, name) = (name.is_some(), name.map_or(quote!(""), |name| quote!(#name)));
+    let limit = quote!(#runtime::Limit::named(#name).with(__RATE_LIMIT_RULE) #(#extras)*);
+    let limit = hooks.into_iter().fold(limit, |limit, (span, add, hook)| quote_spanned!(span=> #add(#limit, #hook)));
     quote!({
         const __RATE_LIMIT_RULE: #runtime::Rule = #rule;
-        #runtime::__private::Declaration::new(#name, __RATE_LIMIT_RULE) #(#extras)*
+        (#limit, #is_named)
     })
 }
 

@@ -117,13 +117,16 @@ impl World {
         // Those that may have to be cleaned up after take one more step to reach the queue.
         let is_late = |terms: &Terms| terms.ban.is_some() || terms.algorithm == Algorithm::Concurrency;
         requests.sort_by_key(|request| request.rules.iter().any(|rule| is_late(&self.terms[*rule])));
-        let settings = self.limiter.settings();
-        let demand = |&((rule, caller), cost): &(Key, u64)| {
-            let policy = settings.policy(settings.id(&rule.to_string()).unwrap());
-            policy.demand(&Caller::key(&caller.to_string()), Some(cost)).unwrap()
+        let ask = |request: &Request| {
+            let parts = self.parts(request).into_iter();
+            let parts =
+                Vec::from_iter(parts.map(|((rule, caller), cost)| (rule.to_string(), caller.to_string(), cost)));
+            let limiter = &self.limiter;
+            async move {
+                crate::decision(limiter.check_all(parts.iter().map(|(r, c, cost)| (&**r, Caller::key(c), *cost))).await)
+            }
         };
-        let answers =
-            requests.iter().map(|request| self.limiter.decide(self.parts(request).iter().map(demand).collect()));
+        let answers = requests.iter().map(ask);
         let is_alone = requests.len() == 1;
         for (answer, request) in join_all(answers).await.into_iter().zip(&requests) {
             let parts = self.parts(request);

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use ratelimit_core::{
-    Algorithm, Caller, Limit, Period, Quota, RateLimiter, RateLimiterOptions, Rule, Scope, TestClock,
-};
+use ratelimit_core::{Algorithm, Caller, Limit, Period, Quota, RateLimiter, RateLimiterOptions, Scope, TestClock};
 
 use crate::harness::{assert_contains, ms, secs};
 use crate::{decision, limiter};
@@ -16,7 +14,7 @@ async fn each_limit_is_exactly_where_it_is_said_to_be() {
     use Algorithm::*;
 
     let rule = |algorithm| Limit::named("rule").algorithm(algorithm);
-    let costing = |cost| Limit { rule: Rule::new().cost(cost), ..rule(Hybrid) };
+    let costing = |cost| rule(Hybrid).cost(cost);
     let (year, million) = (secs(366 * 86_400), 1_000_000);
     let edges = [
         (rule(FixedWindow).calls(1), rule(FixedWindow).calls(0), "`calls`"),
@@ -62,7 +60,7 @@ async fn a_quota_sets_the_burst_or_else_caps_it() {
 
 #[tokio::test]
 async fn peek_tells_what_a_request_at_the_rules_cost_would_hear() {
-    let limit = Limit { rule: Rule::new().calls(10).cost(4), ..Limit::named("rule") };
+    let limit = Limit::named("rule").calls(10).cost(4);
     let limiter = limiter(RateLimiterOptions::memory(), &TestClock::new(), [limit]).await;
     limiter.check("rule", "alice", 8).await.unwrap();
     assert_eq!(limiter.peek("rule", "alice").await.unwrap().refusal.unwrap().retry_after(), Some(secs(60)));

@@ -52,9 +52,8 @@ pub async fn admitted(limiter: &RateLimiter, rule: &str, caller: &str) -> usize 
 
 /// One all-or-nothing decision, as stacked attributes make it.
 pub async fn stack(limiter: &RateLimiter, rules: &[&str], caller: &str) -> Result<Permit, ratelimit_core::Refusal> {
-    let settings = limiter.settings();
-    let demand = |rule: &&str| settings.policy(settings.id(rule).unwrap()).demand(&caller.into(), None).unwrap();
-    limiter.decide(rules.iter().map(demand).collect()).await
+    let result = limiter.check_all(rules.iter().map(|rule| (*rule, caller, 1))).await;
+    result.map_err(|error| error.refusal().unwrap().clone())
 }
 
 /// How long until Redis decides again.

@@ -247,18 +247,19 @@ async fn a_disabled_limiter_admits_everything() {
 }
 
 #[actix_web::test]
-async fn a_handler_that_start_up_did_not_see_is_still_limited() {
-    use ratelimit_actix::__private::{Declaration, Site, handle};
+async fn a_handler_that_start_up_did_not_see_answers_500_and_is_logged() {
+    use ratelimit_actix::__private::{Site, handle};
 
     static UNREGISTERED: Site = Site {
         path: "late",
         position: "late.rs:1",
-        limits: || vec![Declaration::new(None, ratelimit_actix::Rule::new().calls(1))],
+        limits: || vec![(ratelimit_actix::Limit::named("").calls(1), false)],
         operation: ratelimit_actix::__operation!(__path_late),
     };
     let late = |request, payload| handle(&UNREGISTERED, crate::app::ok, request, payload);
     let client = Client::new(&plain().await, |config| _ = config.route("/", web::get().to(late))).await;
-    assert_eq!(client.statuses(|| get("/")).await, [200, 429]);
+    assert_eq!(client.statuses(|| get("/")).await, [500, 500]);
+    assert_eq!(logs::with(&["rule `late`", "start-up did not see this handler"]).len(), 1);
 }
 
 #[rate_limit(calls = 2 * ONE, skip_if = never)]

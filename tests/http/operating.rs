@@ -95,6 +95,22 @@ async fn the_file_is_followed_through_edits_renames_and_symlink_swaps() {
     eventually("the rename is seen", async || calls().await == 104).await;
 }
 
+#[actix_web::test]
+async fn a_watched_file_changes_only_what_was_edited() {
+    let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+    let config = |calls: u64| format!("[rate_limiter]\nstore = \"memory://\"\ndefault_calls = {calls}\n");
+    std::fs::write(&file, config(101)).unwrap();
+    let mut options = RateLimiterOptions::load(&file).unwrap();
+    options.trusted_proxies = vec!["10.0.0.0/8".parse().unwrap()];
+    let limiter = RateLimiter::builder(options).watch(file.path()).build().await.unwrap();
+
+    std::fs::write(&file, config(102)).unwrap();
+    eventually("the edit is seen", async || limiter.options().default_calls == 102).await;
+    let request =
+        TestRequest::default().peer_addr(([10, 0, 0, 1], 1).into()).insert_header(("x-forwarded-for", "192.0.2.1"));
+    assert_eq!(limiter.client_ip(&request.to_http_request()), Some([192, 0, 2, 1].into()));
+}
+
 async fn with_admin(limiter: &RateLimiter) -> Client {
     let admin = limiter.admin("/admin", async |request| Ok(request.headers().contains_key("x-operator")));
     Client::new(limiter, |config| {

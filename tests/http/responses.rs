@@ -1,11 +1,10 @@
 //! What a client is told.
 
 use std::io::{Read, Write};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use actix_web::{HttpRequest, HttpResponse, get, web};
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{StreamExt, stream};
 use ratelimit_actix::{Limit, TestClock, rate_limit};
 use serde_json::json;
 
@@ -103,84 +102,70 @@ async fn on_refusal_replaces_the_response_and_keeps_the_headers() {
 #[actix_web::test]
 async fn under_cors_a_refusal_keeps_its_headers_and_a_preflight_is_free() {
     let limiter = builder(json!({})).limit(Limit::named("cors").calls(1)).build().await.unwrap();
-    let cors = || actix_cors::Cors::default().allow_any_origin().allow_any_method().expose_headers(["retry-after"]);
     let client = Client::new(&limiter, |config| {
-        config
-            .service(web::scope("/inside").wrap(limiter.middleware("cors")).wrap(cors()).default_service(web::to(ok)));
-        config
-            .service(web::scope("/outside").wrap(cors()).wrap(limiter.middleware("cors")).default_service(web::to(ok)));
-        config.service(web::scope("").wrap(cors()).service(unnamed));
+        let wrapped = web::scope("/wrapped").wrap(limiter.middleware("cors")).wrap(documented_cors());
+        config.service((wrapped.default_service(web::to(ok)), web::scope("").wrap(documented_cors()).service(unnamed)));
     })
     .await;
-    let from_browser = |path| get(path).insert_header(("origin", "https://app.example"));
-    assert_eq!(client.statuses(|| preflight("/outside")).await, [200; 3]);
-    for path in ["/inside", "/unnamed"] {
+    let from_browser = |path| get(path).insert_header(("origin", ORIGIN));
+    for path in ["/wrapped", "/unnamed"] {
+        assert_eq!(client.statuses(|| preflight(path)).await, [200; 3]);
         assert_eq!(client.status(from_browser(path)).await, 200);
         let refused = client.send(from_browser(path)).await;
-        assert_eq!(refused.status(), 429);
-        assert_eq!(header(&refused, "access-control-allow-origin"), Some("https://app.example"));
-        assert_eq!(header(&refused, "access-control-expose-headers"), Some("retry-after"));
-    }
-    for disguise in ["content-length", "authorization", "cookie"] {
-        assert_eq!(client.status(preflight("/outside").insert_header((disguise, "5"))).await, 429);
+        assert_eq!((refused.status().as_u16(), header(&refused, "access-control-allow-origin")), (429, Some(ORIGIN)));
+        assert!(header(&refused, "access-control-expose-headers").unwrap().contains("retry-after"));
     }
 }
 
+const ORIGIN: &str = "https://app.example.com";
+
+fn documented_cors() -> actix_cors::Cors {
+    let snippet = r#"actix_cors::Cors::default()
+    .allowed_origin("https://app.example.com")
+    .allow_any_method()
+    .allow_any_header()
+"#;
+    assert!(include_str!("../../docs/responses.md").contains(snippet));
+    let cors = actix_cors::Cors::default().allowed_origin(ORIGIN).allow_any_method().allow_any_header();
+    cors.expose_headers(["retry-after"])
+}
+
 fn preflight(path: &str) -> actix_web::test::TestRequest {
-    let request = get(path).method(actix_web::http::Method::OPTIONS).insert_header(("origin", "https://app.example"));
+    let request = get(path).method(actix_web::http::Method::OPTIONS).insert_header(("origin", ORIGIN));
+    let request = request.insert_header(("access-control-request-headers", "authorization"));
     request.insert_header(("access-control-request-method", "GET"))
 }
 
 #[actix_web::test]
-async fn posing_as_a_preflight_buys_nothing_from_a_handler() {
-    for status in [200, 204, 400, 401, 404] {
-        let limiter = builder(json!({})).limit(Limit::named("api").calls(2)).build().await.unwrap();
-        let runs = web::Data::new(AtomicU32::new(0));
-        let any_method = move |runs: web::Data<AtomicU32>| async move {
-            runs.fetch_add(1, Relaxed);
-            HttpResponse::new(status.try_into().unwrap())
-        };
-        let routes = web::scope("").app_data(runs.clone()).wrap(limiter.middleware("api"));
-        let routes = routes.service((web::resource("/{code}/a").to(any_method), web::resource("/b").to(any_method)));
-        let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
-        assert_eq!(client.statuses(|| preflight("/1/a")).await, [status, status, 429]);
-        assert_eq!((client.status(preflight("/2/a")).await, runs.load(Relaxed)), (429, 2));
-        // A route that has yet to show itself is run once, and its answer is withheld.
-        assert_eq!((client.statuses(|| preflight("/b")).await, runs.load(Relaxed)), ([429; 3], 3));
+async fn the_middleware_charges_whatever_reaches_it_even_if_it_looks_like_a_preflight() {
+    let limiter = builder(json!({})).limit(Limit::named("api").calls(3)).build().await.unwrap();
+    let routes = web::scope("").wrap(limiter.middleware("api"));
+    let routes = routes.service((web::resource("/any").to(ok), web::resource("/cors").wrap(documented_cors()).to(ok)));
+    let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
+    for (path, expected) in
+        [("/nowhere", (404, 3, 2)), ("/cors", (200, 3, 1)), ("/any", (200, 3, 0)), ("/cors", (429, 3, 0))]
+    {
+        assert_eq!(budget(&client.send(preflight(path)).await), expected, "{path}");
     }
 }
 
-#[actix_web::test]
-async fn a_pose_gains_nothing_by_being_abandoned_or_oddly_spelled() {
-    let limiter = builder(json!({})).limit(Limit::named("api").calls(1)).build().await.unwrap();
-    let runs = web::Data::new(AtomicU32::new(0));
-    let never_answers = async |runs: web::Data<AtomicU32>| {
-        runs.fetch_add(1, Relaxed);
-        std::future::pending::<&str>().await
-    };
-    let routes = web::scope("").app_data(runs.clone()).wrap(limiter.middleware("api"));
-    let routes = routes
-        .service((web::scope("/cors").wrap(actix_cors::Cors::permissive()), web::resource("/work").to(never_answers)));
-    let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
-    assert_eq!((client.status(get("/nowhere")).await, client.status(preflight("/cors/any")).await), (404, 200));
-    assert!(client.status(preflight("/%77ork")).now_or_never().is_none());
-    assert_eq!((client.statuses(|| preflight("/w%6Frk")).await, runs.load(Relaxed)), ([429; 3], 1));
+#[get("/own/{header}")]
+#[rate_limit(calls = 9)]
+async fn sets_a_header(name: web::Path<String>) -> HttpResponse {
+    HttpResponse::Ok().insert_header((name.as_str(), "mine")).finish()
 }
 
 #[actix_web::test]
-async fn preflights_stay_free_where_no_route_takes_them_and_after_cors_rejects_one() {
-    let limiter = builder(json!({})).limit(Limit::named("api").calls(9)).build().await.unwrap();
-    let cors = actix_cors::Cors::default().allowed_origin("https://app.example").allow_any_method();
-    let routes = web::scope("").wrap(limiter.middleware("api")).service(unnamed);
-    let routes = routes.service((web::resource("/get").get(ok), web::resource("/cors").wrap(cors).to(ok)));
-    let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
-    for (path, status) in [("/unnamed", 405), ("/nowhere", 404), ("/get", 405), ("/cors", 200)] {
-        assert_eq!(client.statuses(|| preflight(path)).await, [status; 12], "{path}");
+async fn each_header_that_the_app_set_stays_and_the_others_are_added() {
+    let limiter = builder(json!({ "headers": "both" })).build().await.unwrap();
+    let client = Client::new(&limiter, |config| _ = config.service(sets_a_header)).await;
+    let names = ["x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset", "ratelimit", "ratelimit-policy"];
+    for own in names {
+        let response = client.send(get(&format!("/own/{own}"))).await;
+        for name in names {
+            assert_eq!(header(&response, name).map(|value| value == "mine"), Some(name == own), "{name} beside {own}");
+        }
     }
-    let stranger = preflight("/cors").insert_header(("origin", "https://other.example"));
-    assert_eq!(budget(&client.send(stranger).await), (400, 9, 8));
-    assert_eq!(client.statuses(|| preflight("/cors")).await, [200; 12]);
-    assert_eq!(budget(&client.send(get("/get")).await), (200, 9, 7));
 }
 
 #[get("/stream")]

@@ -1,8 +1,51 @@
-//! One request: its rules and its caller become charges, and those a permit or a refusal.
+//! One request: its rules, its caller and its hooks' answers become charges, and those a permit or a refusal.
+//!
+//! The path runs through `admit`, `identity`, `charge`, `decide`, `permit` and `response`, in that order.
 
-pub(crate) mod catalog;
-mod decide;
-pub(crate) mod decision;
+pub(crate) mod admit;
+pub(crate) mod charge;
+pub(crate) mod decide;
+pub(crate) mod framework;
+pub(crate) mod identity;
 pub(crate) mod limit;
 pub(crate) mod permit;
-pub(crate) mod policy;
+pub(crate) mod request;
+pub(crate) mod response;
+pub(crate) mod settings;
+mod settle;
+pub(crate) mod status;
+mod steps;
+
+use std::sync::atomic::AtomicBool;
+
+use arc_swap::ArcSwap;
+
+use self::settings::Settings;
+use crate::budgets::Budgets;
+use crate::caller::client_ip::ProxyWatch;
+use crate::clock::Clock;
+use crate::engine::Engine;
+
+/// What all requests to one limiter share, whatever the framework. Permits keep it alive.
+pub(crate) struct Shared {
+    pub(crate) settings: ArcSwap<Settings>,
+    pub(crate) budgets: Budgets,
+    pub(crate) engine: Engine,
+    pub(crate) clock: Clock,
+    pub(crate) proxy_watch: ProxyWatch,
+    /// Set once the store has said that a stack's keys are on different shards.
+    is_sharded: AtomicBool,
+}
+
+impl Shared {
+    pub(crate) fn new(settings: Settings, engine: Engine, clock: Clock) -> Self {
+        Self {
+            settings: ArcSwap::from_pointee(settings),
+            budgets: Budgets::new(),
+            engine,
+            clock,
+            proxy_watch: ProxyWatch::default(),
+            is_sharded: AtomicBool::new(false),
+        }
+    }
+}

@@ -1,63 +1,92 @@
-//! An admission, and every way to correct it afterwards.
+//! Proof that a request was admitted, and what its holder can do about the charges.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use crate::admission::policy::{Demand, Demands};
-use crate::engine::leases::LeaseId;
-use crate::limiter::Shared;
-use crate::rule::MAX_AMOUNT;
-use crate::store::job::{Check, Job, Recipient, Route};
-use crate::store::script::{Op, Outcome, Plan, Source, Verdict};
-use crate::{OnError, Status};
+use smallvec::SmallVec;
 
-/// Proof that a request was admitted.
-///
-/// Dropping it leaves the charge standing, and frees its `Concurrency` slots.
-#[derive(Default)]
-pub struct Permit {
-    /// `None` when nothing was charged.
-    shared: Option<Arc<Shared>>,
-    charges: Vec<Charge>,
-    /// Whether any rule stated a cost, also one that then took no charge.
-    is_priced: bool,
+use super::Shared;
+use super::charge::Charge;
+use super::status::Status;
+use crate::rule::RuleId;
+use crate::telemetry::log_mistake;
+
+/// The charges that were admitted together. When it is dropped they stand, and its places are free.
+pub(crate) struct Decision {
+    pub(super) shared: Arc<Shared>,
+    pub(super) charges: Vec<Charge>,
+    /// The rules whose cost it states, also those that took no charge here. They are what `settle` corrects.
+    pub(super) costed: SmallVec<[RuleId; 2]>,
 }
 
-struct Charge {
-    demand: Demand,
-    /// The real cost, once it is told. The first word is final.
-    actual: OnceLock<u64>,
-    lease: Option<LeaseId>,
+impl Decision {
+    pub(super) fn new(shared: &Arc<Shared>, charges: Vec<Charge>) -> Self {
+        let costed = charges.iter().filter(|charge| charge.is_cost_stated && !charge.rule.counts_places());
+        Self { shared: Arc::clone(shared), costed: costed.map(|charge| charge.rule.id).collect(), charges }
+    }
+
+    pub(super) fn cancel_where(&self, is_chosen: impl Fn(&Charge) -> bool) {
+        let chosen = self.charges.iter().filter(|charge| charge.is_spent && is_chosen(charge));
+        chosen.for_each(|charge| charge.cancel(&self.shared));
+    }
+
+    /// Undoes the decision.
+    pub(super) fn give_back(&self) {
+        self.cancel_where(|_| true);
+    }
+
+    /// Refunds the charges whose rules do not count this status.
+    pub(super) fn conclude(&self, status: u16) {
+        self.cancel_where(|charge| charge.rule.info.count.as_ref().is_some_and(|count| !count.value.contains(status)));
+    }
+
+    pub(super) fn release_places(&self) {
+        self.cancel_where(|charge| charge.rule.counts_places());
+    }
+
+    pub(super) fn holds_places(&self) -> bool {
+        self.charges.iter().any(|charge| charge.is_spent && charge.rule.counts_places())
+    }
+}
+
+impl Drop for Decision {
+    fn drop(&mut self) {
+        self.release_places();
+        self.charges.iter().filter(|charge| charge.terms.ban > 0).for_each(|charge| charge.confirm(&self.shared));
+    }
+}
+
+/// Proof that a request was admitted: by `check`, or by every attribute and middleware on its way.
+///
+/// It can be moved into a stream or a task. When its last clone is dropped the charges stand, and the
+/// `Concurrency` places that `check` took are free.
+#[derive(Clone, Default)]
+pub struct Permit {
+    /// The outermost comes first.
+    pub(super) decisions: SmallVec<[Arc<Decision>; 1]>,
 }
 
 impl Permit {
-    /// Takes over those of `demands` that were charged.
-    pub(crate) fn new(shared: &Arc<Shared>, demands: Demands, asked: u64) -> Self {
-        let is_priced = demands.iter().any(|demand| demand.is_priced);
-        let mut charges = Vec::with_capacity(demands.len());
-        let admitted = demands.into_iter().filter(|demand| demand.check.plan.op == Op::Charge).filter_map(|demand| {
-            let Outcome { verdict: Verdict::Admitted(receipt), source, .. } = *demand.check.outcome()? else {
-                return None;
-            };
-            let lease = demand
-                .policy
-                .holds_slots()
-                .then(|| shared.link.leases.hold(demand.check.clone(), source.into(), receipt, asked));
-            Some(Charge { demand, actual: OnceLock::new(), lease })
-        });
-        charges.extend(admitted);
-        Self { shared: Some(Arc::clone(shared)), charges, is_priced }
+    pub(crate) fn of(decision: Decision) -> Self {
+        Self { decisions: [Arc::new(decision)].into() }
+    }
+
+    /// Each charge that was made, and its limiter. The innermost decision's come first.
+    fn spent(&self) -> impl Iterator<Item = (&Arc<Shared>, &Charge)> {
+        let of_decisions = self.decisions.iter().rev().map(|decision| (&decision.shared, &decision.charges));
+        of_decisions
+            .flat_map(|(shared, charges)| charges.iter().map(move |charge| (shared, charge)))
+            .filter(|(_, charge)| charge.is_spent)
     }
 
     /// The budget of the rule that binds. `None` if no rule was enforced.
     pub fn status(&self) -> Option<Status> {
-        Status::binding(
-            self.charges.iter().filter(|charge| !charge.demand.check.plan.shadow).filter_map(Charge::status),
-        )
+        let enforced = self.spent().filter(|(_, charge)| !charge.terms.shadow);
+        Status::binding(enforced.filter_map(|(_, charge)| Status::after(charge)))
     }
 
     /// The budget under the rule of this name, if it was charged.
     pub fn status_of(&self, rule: &str) -> Option<Status> {
-        self.named(rule).find_map(Charge::status)
+        self.spent().find(|(_, charge)| charge.rule.info.name == rule).and_then(|(_, charge)| Status::after(charge))
     }
 
     /// What remains under the rule that binds.
@@ -67,133 +96,39 @@ impl Permit {
 
     /// Replaces the estimated cost with the real one. Less is refunded, and more may overdraw the budget.
     ///
-    /// It applies to the rules that state a cost, or to all if none does, and never to `Concurrency`.
-    /// It returns at once, so it can be called from `Drop`. Only the first call counts.
+    /// It applies to the rules that have a cost in the innermost decision that states one, or to all if none does,
+    /// and never to `Concurrency`. It returns at once, so it can be called from `Drop`. Only the first call counts.
     pub fn settle(&self, actual: u64) {
-        self.settle_where(self.is_priced, actual);
+        let innermost = self.decisions.iter().rfind(|decision| !decision.costed.is_empty());
+        for (shared, charge) in self.spent() {
+            let is_costed = |by: &Arc<Decision>| Arc::ptr_eq(&by.shared, shared) && by.costed.contains(&charge.rule.id);
+            if innermost.is_none_or(is_costed) {
+                charge.settle(shared, actual);
+            }
+        }
     }
 
-    /// Like [`settle`](Self::settle), for the rule of this name alone.
+    /// Like [`settle`](Self::settle), for the rule of this name alone. A name that no rule has is logged as a mistake.
     pub fn settle_rule(&self, rule: &str, actual: u64) {
-        self.named(rule).for_each(|charge| self.settle_by_hand(charge, actual));
+        let named = self.spent().filter(|(_, charge)| charge.rule.info.name == rule);
+        if named.map(|(shared, charge)| charge.settle(shared, actual)).count() > 0 {
+            return;
+        }
+        let settings = self.decisions.iter().map(|decision| decision.shared.settings.load());
+        let look_ups: Vec<_> = settings.filter(|now| now.options.enabled).map(|now| now.catalog.id(rule)).collect();
+        if let Some(Err(error)) = look_ups.last().filter(|_| look_ups.iter().all(Result::is_err)) {
+            log_mistake(&format_args!("`settle_rule` settled nothing: {error}"));
+        }
     }
 
-    /// Applies each rule's `count`: refunds the charge unless `status` is one that counts.
+    /// Applies each rule's `count`: unless `status` is one that counts, refunds the charge and whatever was settled.
     pub fn conclude(&self, status: u16) {
-        for charge in &self.charges {
-            if charge.demand.policy.info.count.as_ref().is_some_and(|count| !count.value.contains(status)) {
-                self.correct(charge, 0);
-            }
-        }
+        self.decisions.iter().for_each(|decision| decision.conclude(status));
     }
 
-    /// Frees the `Concurrency` slots now.
+    /// Frees the `Concurrency` places now.
     pub fn release(&self) {
-        self.charges.iter().for_each(|charge| self.free(charge));
-    }
-
-    #[doc(hidden)]
-    pub fn holds_slots(&self) -> bool {
-        self.charges.iter().any(|charge| charge.lease.is_some())
-    }
-
-    #[doc(hidden)]
-    pub fn settle_where(&self, only_priced: bool, actual: u64) {
-        let chosen = self.charges.iter().filter(|charge| charge.demand.is_priced || !only_priced);
-        chosen.for_each(|charge| self.settle_by_hand(charge, actual));
-    }
-
-    /// Tells the rules that have a `ban` that their charges may be settled from now on.
-    #[doc(hidden)]
-    pub fn expect_settling(&self) {
-        let with_ban = self.charges.iter().filter(|charge| charge.demand.check.plan.ban > 0);
-        with_ban.for_each(|charge| charge.demand.policy.expect_settling());
-    }
-
-    /// Undoes the steps of a stack that a later step refused.
-    pub(crate) fn give_back(self) {
-        self.charges.iter().filter(|charge| charge.lease.is_none()).for_each(|charge| self.correct(charge, 0));
-    }
-
-    fn free(&self, charge: &Charge) {
-        if let (Some(Shared { link, .. }), Some(lease)) = (self.shared.as_deref(), charge.lease) {
-            link.leases.release(lease, &link.inbox);
-        }
-    }
-
-    fn named<'a>(&'a self, rule: &'a str) -> impl Iterator<Item = &'a Charge> {
-        self.charges.iter().filter(move |charge| charge.demand.policy.info.name == rule)
-    }
-
-    fn settle_by_hand(&self, charge: &Charge, actual: u64) {
-        if charge.lease.is_none() {
-            charge.demand.policy.expect_settling();
-            self.correct(charge, actual.min(MAX_AMOUNT));
-        }
-    }
-
-    fn correct(&self, charge: &Charge, actual: u64) {
-        let Demand { check, policy, .. } = &charge.demand;
-        let (Some(shared), Some(&Outcome { verdict: Verdict::Admitted(receipt), source, .. })) =
-            (&self.shared, check.outcome())
-        else {
-            return;
-        };
-        let Plan { cost, pending, .. } = check.plan;
-        if charge.actual.set(actual).is_err() || actual == cost && pending == 0 {
-            return;
-        }
-        let (refund, extra) = (cost.saturating_sub(actual), actual.saturating_sub(cost));
-        if refund > 0 {
-            shared.refusals.forget(&check.key);
-        }
-        // A refund belongs to the store that took the charge. New spending is counted somewhere.
-        let may_fall_back = extra > 0 && source == Source::Primary && policy.info.on_error.value == OnError::Local;
-        let route = if may_fall_back { Route::PrimaryThenFallback } else { source.into() };
-        let plan = Plan { op: Op::Settle, cost: extra, refund, receipt, pending: -pending, ..check.plan };
-        shared.link.inbox.push(Job::single(Check::new(check.key.clone(), plan), route, Recipient::Nobody));
-    }
-}
-
-impl Demand {
-    /// Joins `stack` with a stated cost, in place of what the same request has been asked under the
-    /// same rule: by an `earlier` decision, or with no stated cost in this one.
-    pub fn supersede<'a>(self, earlier: impl Iterator<Item = &'a Permit>, stack: &mut Demands) {
-        let is_rival = |other: &Self| other.policy.is_same_rule(&self.policy);
-        stack.retain(|other| other.is_priced || !is_rival(other));
-        if stack.iter().any(is_rival) {
-            return;
-        }
-        for (permit, charge) in earlier.flat_map(|permit| permit.charges.iter().map(move |charge| (permit, charge))) {
-            if !is_rival(&charge.demand) || charge.actual.get().is_some() {
-                continue;
-            }
-            let Check { key, plan, .. } = &charge.demand.check;
-            if charge.demand.is_priced && (key, plan.cost) == (&self.check.key, self.check.plan.cost) {
-                return;
-            }
-            permit.free(charge);
-            permit.settle_by_hand(charge, 0);
-            charge.actual.get_or_init(|| 0);
-        }
-        stack.push(self);
-    }
-}
-
-impl Charge {
-    fn status(&self) -> Option<Status> {
-        let check = &self.demand.check;
-        Some(Status::new(&self.demand, check.outcome()?, self.actual.get().copied().unwrap_or(check.plan.cost)))
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        self.release();
-        // What could have been refunded now stands, and may lead to a ban.
-        for charge in self.charges.iter().filter(|charge| charge.demand.check.plan.pending != 0) {
-            self.correct(charge, charge.demand.check.plan.cost);
-        }
+        self.decisions.iter().for_each(|decision| decision.release_places());
     }
 }
 

@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
 use crate::caller::Who;
-use crate::rule::period::millis;
+use crate::clock::millis;
 use crate::{Caller, Error, Period, RateLimiterOptions, RuleInfo, Scope};
 
 /// What is escaped in callers' text: everything that separates the parts of a key, and more.
@@ -23,7 +23,7 @@ const LONGEST_CALLER: usize = "user::".len() + 2 * LONGEST_TEXT;
 pub(crate) const SLOTS: usize = 16384;
 
 /// The key of one caller's state under one rule.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     /// Shared with the engine, so that it is freed on the thread that made it.
     text: Arc<str>,
@@ -50,6 +50,11 @@ impl Key {
 
     pub(crate) fn ban(&self) -> String {
         format!("{}ban", &self.text[..self.stem.into()])
+    }
+
+    /// Where `Concurrency` keeps each server's places.
+    pub(crate) fn places(&self) -> String {
+        format!("{}:places", self.text)
     }
 
     fn tag(&self) -> &str {

@@ -1,10 +1,15 @@
-//! Whose budget a check spends.
+//! Who is counted: a caller, how one is told from a request, and the keys that are made from them.
 
+mod claims;
+pub(crate) mod client_ip;
 pub(crate) mod key;
+#[cfg_attr(not(feature = "jwt"), path = "no_tokens.rs")]
+pub(crate) mod tokens;
 
 use std::net::IpAddr;
 
-use crate::Quota;
+pub use self::claims::Claims;
+use crate::rule::Quota;
 
 /// A caller, for `check`, `peek` and `reset`.
 ///

@@ -22,12 +22,8 @@ impl RateLimiterOptions {
     /// If the file cannot be read, is over 4 MiB, is nested over 64 deep or lacks the section, or if
     /// `store` is missing, a key is unknown or a value is bad.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::from_file_contents(path.as_ref(), &read(path.as_ref())?)
-    }
-
-    #[doc(hidden)]
-    pub fn from_file_contents(path: &Path, bytes: &[u8]) -> Result<Self, Error> {
-        Self::from_layers(&[section(path, bytes)?, environment()])
+        let path = path.as_ref();
+        Self::from_layers(&[section(path, &read(path)?)?, environment()])
     }
 }
 

@@ -11,7 +11,6 @@ mod store_url;
 mod tree;
 mod value;
 #[cfg(feature = "config")]
-#[cfg_attr(not(test), expect(dead_code, reason = "the builder does not use it yet"))]
 pub(crate) mod watch;
 
 use std::collections::BTreeMap;

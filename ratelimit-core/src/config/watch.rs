@@ -36,6 +36,10 @@ impl Watch {
         Ok(Self { path, reported: Ok(bytes), running: Version { section, options }, offered: None })
     }
 
+    pub(crate) fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
     /// Waits for the file to change, and gives the running options with that change laid over them.
     /// After an error, call it again to wait for the next change. Dropping the future loses nothing.
     pub(crate) async fn changed(&mut self) -> Result<RateLimiterOptions, Error> {

@@ -7,27 +7,28 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 
-use crate::store::job::{Answer, Answers, Checks, Job, Recipient, Route};
-use crate::store::script::MAX_BATCH;
+use super::task::Task;
 
-/// The most jobs that wait here, and for each Redis node.
-pub(crate) const MAX_WAITING: usize = 65_536;
+/// Past this many waiting tasks, questions are turned away. Other tasks never are: each ends a request that was let in.
+const MAX_WAITING: usize = 65_536;
+/// This many tasks are worth waking the engine for at once.
+const FULL_BATCH: usize = 250;
 
 /// A busy thread rings after this long, even if its requests keep coming.
 const MAX_GATHERING: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
-pub(crate) struct Inbox {
+pub(super) struct Inbox {
     state: Mutex<State>,
     bell: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    jobs: Vec<Job>,
-    /// The threads that will ring for the jobs they have added.
+    tasks: Vec<Task>,
+    /// The threads that will ring for the tasks they have added.
     ringers: SmallVec<[ThreadId; 8]>,
     is_closed: bool,
 }
@@ -36,12 +37,12 @@ struct State {
 struct Ring(Arc<Inbox>);
 
 impl Ring {
-    /// Gives way to the thread's other tasks for as long as they keep adding jobs.
+    /// Gives way to the thread's other requests for as long as they keep adding tasks.
     async fn when_quiet(self) {
         let (started, mut seen) = (Instant::now(), 0);
         loop {
-            let waiting = self.0.state.lock().jobs.len();
-            if waiting <= seen || waiting >= MAX_BATCH || started.elapsed() >= MAX_GATHERING {
+            let waiting = self.0.state.lock().tasks.len();
+            if waiting <= seen || waiting >= FULL_BATCH || started.elapsed() >= MAX_GATHERING {
                 return;
             }
             seen = waiting;
@@ -57,20 +58,19 @@ impl Drop for Ring {
 }
 
 impl Inbox {
-    /// Queues a job. If there is no room, it finishes at once, unsent.
+    /// Queues a task. A question for which there is no room is dropped, which tells its request.
     ///
-    /// Waking a thread costs more than a check does. So the bell is rung by a task, which runs once
-    /// this thread's other ready requests have added their jobs: one wake-up a batch, and no timer.
-    pub(crate) fn push(self: &Arc<Self>, job: Job) {
+    /// Waking a thread costs more than a check does. So the bell is rung by a future, which runs once
+    /// this thread's other ready requests have added their tasks: one wake-up a batch, and no timer.
+    pub(super) fn push(self: &Arc<Self>, task: Task) {
         thread_local!(static THREAD: ThreadId = thread::current().id());
         let thread = THREAD.with(|id| *id);
 
         let mut state = self.state.lock();
-        if state.is_closed || state.jobs.len() >= MAX_WAITING {
-            drop(state);
-            return job.finish();
+        if state.is_closed || state.tasks.len() >= MAX_WAITING && matches!(task, Task::Ask(..)) {
+            return;
         }
-        state.jobs.push(job);
+        state.tasks.push(task);
         if state.ringers.contains(&thread) {
             return;
         }
@@ -83,26 +83,19 @@ impl Inbox {
         }
     }
 
-    /// Queues a job, and waits for an answer to each of its checks.
-    pub(crate) fn ask(self: &Arc<Self>, checks: Checks, route: Route) -> impl Future<Output = Answers> + use<> {
-        let (count, (sender, receiver)) = (checks.len(), oneshot::channel());
-        self.push(Job { checks, route, recipient: Recipient::Task(sender) });
-        async move { receiver.await.unwrap_or_else(|_| Answers::from_elem(Answer::Lost, count)) }
-    }
-
-    pub(crate) async fn rung(&self) {
+    pub(super) async fn rung(&self) {
         self.bell.notified().await;
     }
 
-    /// Swaps the waiting jobs into the empty `jobs`. False once no more will come.
-    pub(crate) fn take(&self, jobs: &mut Vec<Job>) -> bool {
+    /// Swaps the waiting tasks into the empty `tasks`. False once no more will come.
+    pub(super) fn take(&self, tasks: &mut Vec<Task>) -> bool {
         let mut state = self.state.lock();
-        std::mem::swap(&mut state.jobs, jobs);
+        std::mem::swap(&mut state.tasks, tasks);
         state.ringers.clear();
         !state.is_closed
     }
 
-    pub(crate) fn close(&self) {
+    pub(super) fn close(&self) {
         self.state.lock().is_closed = true;
         self.bell.notify_one();
     }
@@ -110,15 +103,22 @@ impl Inbox {
 
 #[cfg(test)]
 mod tests {
+    use tokio::sync::oneshot;
+
     use super::*;
     use crate::caller::key::Key;
-    use crate::store::job::Check;
-    use crate::store::script::Plan;
+    use crate::engine::task::Question;
+    use crate::rule::OnError;
 
     #[tokio::test]
-    async fn a_full_queue_answers_at_once() {
-        let (inbox, check) = (Arc::new(Inbox::default()), Check::new(Key::own("rl", "a", "b"), Plan::BLANK));
-        (0..MAX_WAITING).for_each(|_| inbox.push(Job::single(check.clone(), Route::Primary, Recipient::Nobody)));
-        assert!(matches!(inbox.ask(Checks::from_buf([check]), Route::Primary).await[..], [Answer::Unsent]));
+    async fn a_full_queue_turns_a_question_away_at_once_and_still_takes_a_release() {
+        let (inbox, (sender, reply)) = (Arc::new(Inbox::default()), oneshot::channel());
+        (0..=MAX_WAITING).for_each(|_| inbox.push(Task::Release { key: Key::own("rl", "a", "b"), places: 1 }));
+        inbox.push(Task::Ask(
+            Question { checks: [].into_iter().collect(), on_error: OnError::Local, is_late: false },
+            sender,
+        ));
+        assert!(reply.await.is_err());
+        assert_eq!(inbox.state.lock().tasks.len(), MAX_WAITING + 1);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
+use crate::clock::millis;
+
 pub(crate) const DAY: u64 = 86_400_000;
 
 /// Milliseconds and spellings, largest first. The first spelling is the one we print.
@@ -52,10 +54,6 @@ impl Period {
             Self::Month => 31 * DAY,
         }
     }
-}
-
-pub(crate) const fn millis(length: Duration) -> u64 {
-    length.as_secs().saturating_mul(1000).saturating_add(length.subsec_millis() as u64)
 }
 
 /// Reads what [`Period::parse`] does, but for `"month"`.

@@ -4,8 +4,28 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::config::RuleOptions;
-use crate::{Algorithm, Limit, OnError, Period, Quota, RateLimiterOptions, Rule, Scope, Statuses};
+use super::period::DAY;
+use super::spelling::spells;
+use super::{Algorithm, Declaration, OnError, Period, Quota, Rule, Scope, Statuses};
+use crate::error::Error;
+
+/// What the config says of one rule: in its own section, and in the defaults.
+pub(crate) struct Configured {
+    pub(crate) fields: Rule,
+    pub(crate) claim: Option<String>,
+    pub(crate) tiers: BTreeMap<String, Quota>,
+    pub(crate) defaults: Defaults,
+}
+
+/// The options that fill in omitted fields.
+pub(crate) struct Defaults {
+    pub(crate) algorithm: Algorithm,
+    pub(crate) calls: u64,
+    pub(crate) period: Period,
+    pub(crate) scope: Scope,
+    pub(crate) claim: String,
+    pub(crate) on_error: OnError,
+}
 
 /// Where an effective value came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -78,44 +98,93 @@ pub struct RuleInfo {
 }
 
 impl RuleInfo {
-    pub(crate) fn new(limit: &Limit, section: &RuleOptions, options: &RateLimiterOptions) -> Self {
-        let code = limit.implied_rule();
-        let mut config = section.rule;
-        config.scope = config.scope.or((section.claim.is_some() && code.scope.is_none()).then_some(Scope::PerUser));
+    /// Lays the config over the code, and checks the result.
+    pub(crate) fn resolve(declaration: &Declaration, configured: Configured) -> Result<Self, Error> {
+        let info = Self::lay_over(declaration, configured);
+        match info.problem(declaration) {
+            Some(problem) => Err(Error::rule(&info.name, problem)),
+            None => Ok(info),
+        }
+    }
 
-        let period = Sourced::pick(config.period, code.period, options.default_period);
-        let usual = if period.value == Period::Month { Algorithm::FixedWindow } else { options.default_algorithm };
+    fn lay_over(
+        declaration: &Declaration,
+        Configured { fields: mut config, claim, tiers, defaults }: Configured,
+    ) -> Self {
+        let code = declaration.implied_fields();
+        if claim.is_some() && code.scope.is_none() {
+            config.scope.get_or_insert(Scope::PerUser);
+        }
+
+        let period = Sourced::pick(config.period, code.period, defaults.period);
+        let usual = if period.value == Period::Month { Algorithm::FixedWindow } else { defaults.algorithm };
         let algorithm = Sourced::pick(config.algorithm, code.algorithm, usual);
         // Config cannot unset a field, so moving a rule off its bucket has to leave `burst` behind.
         let keeps_bucket = algorithm.from != Origin::Config || algorithm.value.has_bucket();
 
-        let binding = &limit.binding;
         let hooks = [
-            binding.key_with.map(|_| "key_with"),
-            binding.quota_with.map(|_| "quota_with"),
-            binding.has_cost_with.then_some("cost_with"),
+            declaration.key_with.map(|_| "key_with"),
+            declaration.quota_with.map(|_| "quota_with"),
+            declaration.has_cost_with.then_some("cost_with"),
         ];
         Self {
-            name: limit.name.clone(),
+            name: declaration.name.clone(),
             algorithm,
-            calls: Sourced::pick(config.calls, code.calls, options.default_calls),
+            calls: Sourced::pick(config.calls, code.calls, defaults.calls),
             period,
             burst: Sourced::given(config.burst, code.burst.filter(|_| keeps_bucket)),
-            scope: Sourced::pick(config.scope, code.scope, options.default_scope),
-            claim: Sourced::pick(section.claim.clone(), limit.claim.clone(), options.default_claim.clone()),
+            scope: Sourced::pick(config.scope, code.scope, defaults.scope),
+            claim: Sourced::pick(claim, declaration.claim.clone(), defaults.claim),
             per_path: Sourced::pick(config.per_path, code.per_path, false),
             cost: Sourced::pick(config.cost, code.cost, 1),
             count: Sourced::given(config.count, code.count),
             ban: Sourced::given(config.ban.map(Period::Every), code.ban.map(Period::Every)),
             shadow: Sourced::pick(config.shadow, code.shadow, false),
-            on_error: Sourced::pick(config.on_error, code.on_error, options.on_error),
-            tiers: section.tiers.clone(),
+            on_error: Sourced::pick(config.on_error, code.on_error, defaults.on_error),
+            tiers,
             hooks: hooks.into_iter().flatten().collect(),
         }
     }
 
+    fn problem(&self, declaration: &Declaration) -> Option<String> {
+        let (fields, code_scope) = (self.fields(), declaration.implied_fields().scope);
+        if let Some(flaw) = fields.flaw() {
+            let Self { algorithm, calls, period, .. } = self;
+            return Some(format!("{} (it is {}, {} per {})", flaw.message, algorithm.value, calls.value, period.value));
+        }
+        for (tier, quota) in &self.tiers {
+            if let Some(flaw) = (Rule { calls: quota.calls, burst: quota.burst, ..Rule::new() }).or(fields).flaw() {
+                return Some(format!("in tier `{tier}`, {}", flaw.message));
+            }
+        }
+        let config_claim_is_unused = self.claim.from == Origin::Config && self.scope.value != Scope::PerUser;
+        let code_claim_is_unused = declaration.claim.is_some() && code_scope != Some(Scope::PerUser);
+        let problem = if declaration.generated_at.is_some() && self.period.value.longest() >= DAY {
+            "a `period` of a day or more needs a `name`, or renaming the function would erase every quota"
+        } else if self.claim.value.is_empty() {
+            "`claim` cannot be empty"
+        } else if config_claim_is_unused || code_claim_is_unused {
+            "`claim` works only with the PerUser scope; remove one of the two"
+        } else if declaration.key_with.is_some() && code_scope != Some(Scope::PerKey) {
+            "`key_with` works only with the PerKey scope, and without `claim`"
+        } else if declaration.has_cost_with && self.cost.from == Origin::Config {
+            "`cost` in the config would be ignored, because the code has `cost_with`; remove it"
+        } else if self.on_error.value == OnError::Local && !cfg!(feature = "local") {
+            "`on_error` local needs the `local` cargo feature; turn it on, or choose open or closed"
+        } else {
+            return None;
+        };
+        Some(problem.to_owned())
+    }
+
+    /// The numbers of the tier with this name, in any letter case.
+    pub(crate) fn tier(&self, name: &str) -> Option<Quota> {
+        let alike = || self.tiers.iter().find(|(tier, _)| spells(tier, name)).map(|(_, quota)| quota);
+        self.tiers.get(name).or_else(alike).copied()
+    }
+
     /// The effective values as one rule, for validation.
-    pub(crate) fn rule(&self) -> Rule {
+    pub(crate) fn fields(&self) -> Rule {
         Rule {
             burst: self.burst.map(|burst| burst.value),
             count: self.count.map(|count| count.value),

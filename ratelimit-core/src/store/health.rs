@@ -55,9 +55,9 @@ fn as_millis<S: serde::Serializer>(latency: &Option<Duration>, serializer: S) ->
 
 /// Written by the engine's thread, read by any.
 #[derive(Default)]
-pub(crate) struct Board(Mutex<BTreeMap<String, NodeHealth>>);
+pub(crate) struct NodeStates(Mutex<BTreeMap<String, NodeHealth>>);
 
-impl Board {
+impl NodeStates {
     pub(crate) fn add(&self, address: &str) {
         let health = NodeHealth { address: address.to_owned(), ..NodeHealth::default() };
         self.0.lock().entry(address.to_owned()).or_insert(health);
@@ -69,6 +69,12 @@ impl Board {
 
     pub(crate) fn update(&self, address: &str, change: impl FnOnce(&mut NodeHealth)) {
         self.0.lock().get_mut(address).map(change);
+    }
+
+    pub(crate) fn fail_all(&self, cause: &str) {
+        for node in self.0.lock().values_mut() {
+            (node.state, node.last_error) = (NodeState::Down, Some(cause.to_owned()));
+        }
     }
 
     pub(crate) fn read(&self, enabled: bool) -> Health {

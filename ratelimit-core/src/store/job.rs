@@ -1,85 +1,27 @@
-//! A unit of work for the engine: checks that succeed or fail together, and who wants to know.
+//! Checks that run together, and how they come back.
 
-use smallvec::SmallVec;
-use tokio::sync::oneshot;
+use std::cell::{Cell, RefCell};
 
-use crate::caller::key::Key;
-use crate::store::script::{MAX_BATCH, Outcome, Plan, Source};
+use tokio::sync::Notify;
 
-#[derive(Debug, Clone)]
-pub(crate) struct Check {
-    pub(crate) key: Key,
-    pub(crate) plan: Plan,
-    pub(crate) answer: Answer,
-}
+use super::check::{Checks, Outcomes};
 
-pub(crate) type Checks = SmallVec<[Check; 1]>;
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct JobId(pub(crate) u64);
 
-impl Check {
-    pub(crate) fn new(key: Key, plan: Plan) -> Self {
-        Self { key, plan, answer: Answer::Unsent }
-    }
-
-    pub(crate) fn outcome(&self) -> Option<&Outcome> {
-        match &self.answer {
-            Answer::Given(outcome) => Some(outcome),
-            _ => None,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Answer {
-    /// It has not run.
-    Unsent,
-    /// It may have run, so it must not be sent again.
-    Lost,
-    /// It has not run, because the job's keys are on different shards.
-    Scattered,
-    Given(Outcome),
-}
-
-/// Which store a job is for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Route {
-    Primary,
-    PrimaryThenFallback,
-    Fallback,
-}
-
-impl From<Source> for Route {
-    fn from(source: Source) -> Self {
-        match source {
-            Source::Primary => Self::Primary,
-            Source::Fallback => Self::Fallback,
-        }
-    }
-}
-
-/// Who gets a job's answers.
-pub(crate) enum Recipient {
-    Nobody,
-    Task(oneshot::Sender<Answers>),
-    /// Runs on the engine's thread.
-    Callback(Box<dyn FnOnce(Answers) + Send>),
-}
-
-pub(crate) type Answers = SmallVec<[Answer; 1]>;
-
+/// Checks that run in one go. If any charge among them is refused, none is made.
 pub(crate) struct Job {
+    pub(crate) id: JobId,
     pub(crate) checks: Checks,
-    pub(crate) route: Route,
-    pub(crate) recipient: Recipient,
+    /// Set by the engine at the job's deadline. A store that has not sent it yet then answers `NotRun`.
+    pub(crate) is_overdue: Cell<bool>,
+    /// Set by a store that is well, and only waits for the job's keys to reach their new node.
+    pub(crate) is_moving: Cell<bool>,
 }
 
 impl Job {
-    pub(crate) fn single(check: Check, route: Route, recipient: Recipient) -> Self {
-        Self { checks: SmallVec::from_buf([check]), route, recipient }
-    }
-
-    /// How much of a batch it takes: the number of its keys.
-    fn weight(&self) -> usize {
-        self.checks.iter().map(|check| 1 + usize::from(check.plan.ban > 0)).sum()
+    pub(crate) fn new(id: JobId, checks: Checks) -> Self {
+        Self { id, checks, is_overdue: Cell::new(false), is_moving: Cell::new(false) }
     }
 
     /// The cluster slot of all its keys, if they share one.
@@ -87,29 +29,52 @@ impl Job {
         let mut slots = self.checks.iter().map(|check| check.key.slot());
         slots.next().filter(|first| slots.all(|slot| slot == *first))
     }
+}
 
-    pub(crate) fn with_answer(mut self, answer: Answer) -> Self {
-        self.checks.iter_mut().for_each(|check| check.answer = answer);
-        self
-    }
+/// What became of a job.
+#[derive(Debug, Clone)]
+pub(crate) enum Answer {
+    /// One outcome for each check.
+    Ran(Outcomes),
+    /// It has surely changed nothing.
+    NotRun,
+    /// Nobody can know, so it must never be sent again.
+    MayHaveRun,
+    /// It has not run, because its keys are on different shards.
+    Scattered,
+}
 
-    /// How many of `jobs`, from the front, make one batch.
-    pub(crate) fn batch_length<'a>(jobs: impl Iterator<Item = &'a Self>) -> usize {
-        let mut weight = 0;
-        jobs.take_while(|job| {
-            weight += job.weight();
-            weight <= MAX_BATCH
-        })
-        .count()
-    }
-
-    /// Hands the answers over.
-    pub(crate) fn finish(self) {
-        let answers = self.checks.iter().map(|check| check.answer).collect();
-        match self.recipient {
-            Recipient::Nobody => {}
-            Recipient::Task(sender) => drop(sender.send(answers)),
-            Recipient::Callback(callback) => callback(answers),
+impl Answer {
+    pub(crate) fn outcomes(self) -> Option<Outcomes> {
+        match self {
+            Self::Ran(outcomes) => Some(outcomes),
+            _ => None,
         }
+    }
+}
+
+/// Where a store leaves its answers for the engine.
+#[derive(Default)]
+pub(crate) struct Answers {
+    given: RefCell<Vec<(JobId, Answer)>>,
+    bell: Notify,
+}
+
+impl Answers {
+    pub(crate) fn give(&self, job: &Job, answer: Answer) {
+        let mut given = self.given.borrow_mut();
+        if given.is_empty() {
+            self.bell.notify_one();
+        }
+        given.push((job.id, answer));
+    }
+
+    /// Ends when there may be something to take.
+    pub(crate) async fn arrived(&self) {
+        self.bell.notified().await;
+    }
+
+    pub(crate) fn take(&self) -> Vec<(JobId, Answer)> {
+        self.given.take()
     }
 }

@@ -1,125 +1,115 @@
-//! Where jobs run: on Redis with the local store behind it, or on the local store alone.
-//! Everything here lives on the engine's thread.
+//! Where budgets are kept: in Redis, or in this process. Stores live on the engine's thread.
 
+pub(crate) mod check;
+pub(crate) mod fleet;
 pub(crate) mod health;
 pub(crate) mod job;
 #[cfg_attr(not(feature = "local"), path = "no_memory.rs")]
 mod memory;
 mod redis;
-pub(crate) mod script;
+mod script;
 
-use std::cell::Cell;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::task::Poll;
 
-use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
-use self::memory::Memory;
-use self::redis::Router;
+use self::fleet::FleetCall;
+use self::health::NodeStates;
+use self::job::{Answers, Job};
+pub(crate) use self::memory::Memory;
 use crate::caller::key::Key;
 use crate::clock::Clock;
-use crate::config::Topology;
-use crate::store::health::Board;
-use crate::store::job::{Answer, Check, Job, Recipient, Route};
-use crate::store::script::{Header, Op, Outcome, Plan, Source, Verdict};
-use crate::{Error, RateLimiterOptions};
+use crate::config::{Credentials, RateLimiterOptions, Topology};
+use crate::error::Error;
 
-#[derive(Clone)]
-pub(crate) struct Store {
-    redis: Option<Rc<Router>>,
-    context: Rc<Context>,
+pub(crate) type Pending<T> = Pin<Box<dyn Future<Output = T>>>;
+
+/// What the engine needs of a store.
+pub(crate) trait Store {
+    /// Runs the jobs, those of one key in the order in which they were sent. Each gets exactly one answer in
+    /// [`Context::answers`], however late: deadlines are the engine's.
+    fn send(&self, jobs: Vec<Rc<Job>>);
+
+    /// False while a job for this key would be answered `NotRun` at once.
+    fn is_up(&self, key: &Key) -> bool;
+
+    /// Runs the fleet's script once, on keys under `{meta}`. It ends in bounded time, with the reply or the cause.
+    fn call_fleet(&self, call: FleetCall) -> Pending<Result<Vec<u8>, Error>>;
 }
 
-/// What both kinds of store need.
-struct Context {
-    memory: Memory,
-    clock: Clock,
-    board: Arc<Board>,
-    /// When the primary store first saw this key prefix.
-    cold_since: Cell<Option<u64>>,
+/// What the engine and its stores share.
+pub(crate) struct Context {
+    pub(crate) answers: Answers,
+    pub(crate) clock: Clock,
+    pub(crate) states: Arc<NodeStates>,
+    /// Tells this limiter from the others on the same store.
+    pub(crate) server: ServerId,
+    /// When the store first saw this key prefix, once that is known.
+    pub(crate) cold_since: Cell<Option<u64>>,
+    tasks: RefCell<JoinSet<()>>,
 }
 
 impl Context {
-    fn run_locally(&self, jobs: &mut [Job], source: Source) {
-        // The fallback stands in for a store that is already warm.
-        let cold_since = if source == Source::Primary { self.cold_since.get() } else { Some(1) };
-        let header = Header { now: Some(self.clock.now()), grace: 0, cold_since, in_cluster: false, is_light: false };
-        self.memory.run(header, jobs, source);
+    pub(crate) fn new(clock: Clock, states: Arc<NodeStates>) -> Self {
+        let (answers, cold_since, tasks) = Default::default();
+        Self { answers, clock, states, server: ServerId::random(), cold_since, tasks }
     }
 
-    /// Finishes jobs that Redis will not answer.
-    fn fall_back(&self, jobs: impl IntoIterator<Item = Job>) {
-        let (mut local, failed): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.route != Route::Primary);
-        self.run_locally(&mut local, Source::Fallback);
-        local.into_iter().chain(failed).for_each(Job::finish);
+    /// Starts a task of the store's. The engine hears if it panics.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        self.tasks.borrow_mut().spawn_local(task);
+    }
+
+    /// Ends with the panic of a task, if there ever is one.
+    pub(crate) async fn panicked(&self) -> Box<dyn Any + Send> {
+        std::future::poll_fn(|waker| {
+            while let Poll::Ready(Some(ended)) = self.tasks.borrow_mut().poll_join_next(waker) {
+                if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
+                    return Poll::Ready(panic);
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    pub(crate) fn abort_tasks(&self) {
+        self.tasks.borrow_mut().abort_all();
     }
 }
 
-impl Store {
-    pub(crate) async fn open(options: &RateLimiterOptions, clock: Clock, board: Arc<Board>) -> Result<Self, Error> {
-        let context = Rc::new(Context { memory: Memory::new()?, clock, board, cold_since: Cell::new(None) });
-        let redis = match options.store.topology {
-            Topology::Memory => None,
-            _ => Some(Router::open(options, Rc::clone(&context)).await?),
-        };
-        if redis.is_none() {
-            context.board.add(&options.store.to_string());
-        }
-        let store = Self { redis, context };
-        if options.warm_up_initial_capacity.is_some() {
-            store.warm_up(Key::own(&options.key_prefix, "meta", "warm-up")).await;
-        }
-        Ok(store)
-    }
+/// Random, and below 2^48 so that Lua holds it exactly.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ServerId(pub(crate) u64);
 
-    /// Learns when the warm-up began, and keeps its marker from expiring while the app runs.
-    async fn warm_up(&self, marker: Key) {
-        let mut pause = self.mark(&marker).await;
-        let store = self.clone();
-        tokio::task::spawn_local(async move {
-            loop {
-                tokio::time::sleep(pause).await;
-                pause = store.mark(&marker).await;
-            }
-        });
+impl ServerId {
+    fn random() -> Self {
+        use std::hash::{BuildHasher, RandomState};
+        Self(RandomState::new().hash_one(std::time::SystemTime::now()) >> 16)
     }
+}
 
-    /// Returns how long until the marker needs attention again.
-    async fn mark(&self, marker: &Key) -> Duration {
-        let (sender, answers) = oneshot::channel();
-        let check = Check::new(marker.clone(), Plan { op: Op::Mark, ..Plan::BLANK });
-        self.dispatch(&mut vec![Job::single(check, Route::Primary, Recipient::Task(sender))]);
-        let answers = answers.await.unwrap_or_default();
-        let [Answer::Given(Outcome { verdict: Verdict::Admitted(receipt), .. })] = answers[..] else {
-            return Duration::from_millis(100);
-        };
-        self.context.cold_since.set(Some(receipt.stamp));
-        Duration::from_secs(3600)
-    }
+/// The app's way to get a fresh Redis login. It is called on the engine's thread.
+pub(crate) type CredentialsHook =
+    Arc<dyn Fn() -> Pending<Result<Credentials, Box<dyn std::error::Error + Send + Sync>>> + Send + Sync>;
 
-    /// Takes all of `jobs`.
-    pub(crate) fn dispatch(&self, jobs: &mut Vec<Job>) {
-        if jobs.iter().any(|job| job.route == Route::Fallback) {
-            self.context.fall_back(jobs.extract_if(.., |job| job.route == Route::Fallback));
-        }
-        match &self.redis {
-            Some(router) => router.dispatch(jobs.drain(..)),
-            None => {
-                self.context.run_locally(jobs, Source::Primary);
-                jobs.drain(..).for_each(Job::finish);
-            }
-        }
+/// Opens the store that the options name. It fails only on a setting that can never work.
+pub(crate) async fn open(
+    options: &RateLimiterOptions,
+    credentials: Option<CredentialsHook>,
+    context: Rc<Context>,
+    local: Rc<Memory>,
+) -> Result<Rc<dyn Store>, Error> {
+    if options.store.topology == Topology::Memory {
+        let name = options.store.to_string();
+        context.states.add(&name);
+        context.states.update(&name, |node| node.state = health::NodeState::Up);
+        return Ok(local);
     }
-
-    pub(crate) fn tidy(&self) {
-        self.context.memory.tidy(self.context.clock.now());
-    }
-
-    /// Waits until every job is finished, which their deadlines bound.
-    pub(crate) async fn drained(&self) {
-        while self.redis.as_ref().is_some_and(|router| router.is_busy()) {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-    }
+    Ok(Rc::new(redis::Redis::open(options, credentials, context).await?))
 }

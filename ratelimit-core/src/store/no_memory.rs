@@ -1,19 +1,37 @@
 //! Stands where the local store would be without the `local` feature. Validation keeps every
 //! setting that needs that store from getting this far.
 
-use crate::Error;
-use crate::store::job::Job;
-use crate::store::script::{Header, Source};
+use std::rc::Rc;
 
-pub(super) struct Memory;
+use super::check::Check;
+use super::fleet::FleetCall;
+use super::job::{Answer, Job};
+use super::{Context, Pending, Store};
+use crate::caller::key::Key;
+use crate::error::Error;
+
+pub(crate) struct Memory(Rc<Context>);
 
 impl Memory {
-    pub(super) fn new() -> Result<Self, Error> {
-        Ok(Self)
+    pub(crate) fn new(context: Rc<Context>) -> Result<Self, Error> {
+        Ok(Self(context))
     }
 
-    /// Leaves the jobs unanswered, which refuses them.
-    pub(super) fn run(&self, _: Header, _: &mut [Job], _: Source) {}
+    pub(crate) fn stand_in(&self, jobs: &[&[Check]]) -> Vec<Answer> {
+        vec![Answer::NotRun; jobs.len()]
+    }
+}
 
-    pub(super) fn tidy(&self, _: u64) {}
+impl Store for Memory {
+    fn send(&self, jobs: Vec<Rc<Job>>) {
+        jobs.iter().for_each(|job| self.0.answers.give(job, Answer::NotRun));
+    }
+
+    fn is_up(&self, _: &Key) -> bool {
+        false
+    }
+
+    fn call_fleet(&self, _: FleetCall) -> Pending<Result<Vec<u8>, Error>> {
+        Box::pin(async { Err(Error::Store("memory:// needs the `local` cargo feature".into())) })
+    }
 }

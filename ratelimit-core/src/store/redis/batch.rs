@@ -1,33 +1,28 @@
 //! Sends one batch to one node, and sorts out what comes back.
 
-use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use redis::{ErrorKind, RedisError, ServerErrorKind, Value};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::Router;
 use super::fault::Fault;
 use super::node::Node;
 use super::run::{Run, execute};
 use crate::config::Topology;
-use crate::store::job::{Answer, Job, Route};
-use crate::store::script::{Call, Header, Layout, Reply, Source};
+use crate::store::job::{Answer, Job};
+use crate::store::script::{Call, Header, Layout, Reply};
 
 /// How long a job waits for the rest of its keys to cross to their new node.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(2);
-
-/// A batch of at most this many jobs shows that its node has time to spare.
-const LIGHT: usize = 4;
 
 /// Errors that come before the script has changed anything, so that its jobs count as unsent.
 const DECLINED: [&str; 6] = ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "OOM", "READONLY"];
 
 /// A job on its way to Redis.
 pub(super) struct Waiting {
-    pub(super) job: Job,
-    pub(super) deadline: Instant,
+    pub(super) job: Rc<Job>,
     pub(super) manner: Manner,
 }
 
@@ -40,7 +35,7 @@ pub(super) enum Manner {
     Asking,
 }
 
-/// The jobs of one run. A job's seat is empty once its deadline has passed.
+/// The jobs of one run. A job's seat is empty once it is answered or sent elsewhere.
 struct Group {
     seats: Vec<Option<Waiting>>,
     layout: Layout,
@@ -48,14 +43,7 @@ struct Group {
 
 impl Router {
     pub(super) fn header(&self, jobs: usize) -> Header {
-        let now = self.context.clock.test_time();
-        Header {
-            now,
-            grace: now.map_or(0, |_| 3_600_000),
-            cold_since: self.context.cold_since.get(),
-            in_cluster: self.is_sharded.get(),
-            is_light: jobs <= LIGHT,
-        }
+        Header::for_redis(&self.context, jobs, self.is_sharded.get())
     }
 
     /// Splits a batch into runs: one, or on a sharded store one for each slot.
@@ -70,7 +58,7 @@ impl Router {
         let (header, groups) = (self.header(batch.len()), batch.chunk_by(share_a_run));
         let (runs, shapes): (Vec<_>, Vec<_>) = groups
             .map(|group| {
-                let call = Call::new(header, group.iter().map(|waiting| &waiting.job));
+                let call = Call::new(header, group.iter().map(|waiting| &waiting.job.checks[..]));
                 (Run::new(&call, group[0].manner == Manner::Asking), (group.len(), call.layout))
             })
             .unzip();
@@ -82,31 +70,13 @@ impl Router {
     pub(super) async fn send(self: Rc<Self>, node: Rc<Node>, batch: Vec<Waiting>) {
         let (started, epoch, checks) = (Instant::now(), node.epoch(), batch.iter().map(|w| w.job.checks.len()).sum());
         let (runs, mut groups) = self.seat(batch);
-        let unanswered = std::cell::Cell::new(Answer::Unsent);
-        let mut exchange = pin!(async {
+        let mut unanswered = Answer::NotRun;
+        let exchange = async {
             let mut connection = node.connection().await?;
-            unanswered.set(Answer::Lost);
+            unanswered = Answer::MayHaveRun;
             execute(&mut connection, &runs).await
-        });
-        let abandon = |groups: &mut [Group], is_over: &dyn Fn(&Waiting) -> bool| {
-            let seats = groups.iter_mut().flat_map(|group| &mut group.seats);
-            let over = seats.filter_map(|seat| seat.take_if(|waiting| is_over(waiting)));
-            self.context.fall_back(over.map(|waiting| waiting.job.with_answer(unanswered.get())));
         };
-
-        // Each job leaves at its own deadline, so an old one does not take its neighbours with it.
-        let result = loop {
-            let deadlines = groups.iter().flat_map(|group| &group.seats).flatten().map(|waiting| waiting.deadline);
-            let Some(deadline) = deadlines.min() else { break Err(Fault::timeout(self.timeout)) };
-            tokio::select! {
-                biased;
-                result = &mut exchange => break result,
-                () = sleep_until(deadline) => {
-                    let now = Instant::now();
-                    abandon(&mut groups, &|waiting| waiting.deadline <= now);
-                }
-            }
-        };
+        let result = Fault::within(self.timeout, exchange).await;
         let result = result.and_then(|replies| {
             let results = groups.iter_mut().zip(replies).map(|(group, reply)| self.receive(&node, group, reply));
             results.fold(Ok(()), Result::and)
@@ -115,7 +85,9 @@ impl Router {
             Ok(()) => node.succeeded(checks, started.elapsed()),
             Err(fault) => {
                 node.failed(epoch, &fault);
-                abandon(&mut groups, &|_| true);
+                for waiting in groups.iter().flat_map(|group| &group.seats).flatten() {
+                    self.context.answers.give(&waiting.job, unanswered.clone());
+                }
             }
         }
         node.landed();
@@ -129,12 +101,11 @@ impl Router {
             Value::ServerError(error) => return self.redirect(node, seats, error.into()),
             _ => Vec::new(),
         };
-        let reply = Reply::new(&bytes, layout, Source::Primary);
+        let reply = Reply::new(&bytes, layout);
         let reply = reply.ok_or_else(|| Fault::Passing("the script's reply is malformed".into()))?;
         for (index, seat) in seats.iter_mut().enumerate() {
-            if let Some(Waiting { mut job, .. }) = seat.take() {
-                reply.answer(index, &mut job);
-                job.finish();
+            if let Some(Waiting { job, .. }) = seat.take() {
+                self.context.answers.give(&job, Answer::Ran(reply.outcomes(index, &job.checks)));
             }
         }
         Ok(())
@@ -146,7 +117,7 @@ impl Router {
 
         let ErrorKind::Server(kind @ (Ask | CrossSlot | Moved | TryAgain)) = error.kind() else {
             if error.code().is_some_and(|code| DECLINED.contains(&code)) {
-                self.context.fall_back(seats.iter_mut().filter_map(|seat| Some(seat.take()?.job)));
+                self.turn_away(seats.iter_mut().filter_map(|seat| Some(seat.take()?.job)));
             }
             return Err(error.into());
         };
@@ -169,10 +140,10 @@ impl Router {
             Some((node, _)) => self.route_all(jobs.map(in_manner(Manner::Asking)), Some(&node)),
             None if kind == CrossSlot => self.route_all(jobs, None),
             None => {
-                let (router, mut jobs): (_, Vec<_>) = (Rc::clone(self), jobs.map(in_manner(Manner::Alone)).collect());
+                let (router, jobs): (_, Vec<_>) = (Rc::clone(self), jobs.map(in_manner(Manner::Alone)).collect());
                 // A slow move is no outage, and must not hand out local budgets.
-                jobs.iter_mut().for_each(|waiting| waiting.job.route = Route::Primary);
-                tokio::task::spawn_local(async move {
+                jobs.iter().for_each(|waiting| waiting.job.is_moving.set(true));
+                self.context.spawn(async move {
                     tokio::time::sleep(MIGRATION_PAUSE).await;
                     router.route_all(jobs.into_iter(), None);
                 });

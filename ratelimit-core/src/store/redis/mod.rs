@@ -16,16 +16,14 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::task::spawn_local;
-use tokio::time::Instant;
-
 use self::batch::{Manner, Waiting};
 use self::dialer::Dialer;
 use self::fault::Fault;
 use self::node::Node;
 use self::scout::Scout;
-use super::Context;
-use crate::caller::key::SLOTS;
+use super::fleet::FleetCall;
+use super::{Context, CredentialsHook, Pending, Store};
+use crate::caller::key::{Key, SLOTS};
 use crate::config::{Address, StoreUrl, Topology};
 use crate::store::job::{Answer, Job};
 use crate::{Error, RateLimiterOptions};
@@ -33,7 +31,41 @@ use crate::{Error, RateLimiterOptions};
 /// Which primary serves which slots.
 type SlotMap = Vec<(RangeInclusive<usize>, Address)>;
 
-pub(super) struct Router {
+pub(super) struct Redis(Rc<Router>);
+
+impl Redis {
+    pub(super) async fn open(
+        options: &RateLimiterOptions,
+        _credentials: Option<CredentialsHook>,
+        context: Rc<Context>,
+    ) -> Result<Self, Error> {
+        Router::open(options, context).await.map(Self)
+    }
+}
+
+impl Store for Redis {
+    fn send(&self, jobs: Vec<Rc<Job>>) {
+        self.0.route_all(jobs.into_iter().map(|job| Waiting { job, manner: Manner::Batched }), None);
+    }
+
+    fn is_up(&self, key: &Key) -> bool {
+        self.0.node_for(key).is_some_and(|node| !node.is_down())
+    }
+
+    fn call_fleet(&self, FleetCall { keys, arguments }: FleetCall) -> Pending<Result<Vec<u8>, Error>> {
+        let node = keys.first().and_then(|key| self.0.node_for(key)).filter(|node| !node.is_down());
+        let call = Fault::within(self.0.patience(), async move {
+            let node = node.ok_or_else(|| Fault::Passing("Redis is down".into()))?;
+            let mut command = redis::cmd("EVAL");
+            command.arg(ratelimit_lua::FLEET_SCRIPT).arg(keys.len());
+            command.arg(keys.iter().map(Key::as_str).collect::<Vec<_>>()).arg(arguments);
+            Ok(command.query_async(&mut node.connection().await?).await?)
+        });
+        Box::pin(async { call.await.map_err(|fault| Error::Store(fault.to_string())) })
+    }
+}
+
+struct Router {
     context: Rc<Context>,
     url: StoreUrl,
     dialer: Dialer,
@@ -50,7 +82,7 @@ pub(super) struct Router {
 
 impl Router {
     /// Fails only on a setting that can never work.
-    pub(super) async fn open(options: &RateLimiterOptions, context: Rc<Context>) -> Result<Rc<Self>, Error> {
+    async fn open(options: &RateLimiterOptions, context: Rc<Context>) -> Result<Rc<Self>, Error> {
         let url = &options.store;
         let is_cluster = url.topology == Topology::Cluster;
         let router = Rc::new(Self {
@@ -85,9 +117,9 @@ impl Router {
         if let Some(node) = self.nodes.borrow().get(address) {
             return Ok(Rc::clone(node));
         }
-        let node = Rc::new(Node::new(address.clone(), self.dialer.pool(address)?, self.context.board.clone()));
+        let node = Rc::new(Node::new(address.clone(), self.dialer.pool(address)?, self.context.states.clone()));
         self.nodes.borrow_mut().insert(address.clone(), Rc::clone(&node));
-        spawn_local(Rc::clone(self).watch(Rc::downgrade(&node)));
+        self.context.spawn(Rc::clone(self).watch(Rc::downgrade(&node)));
         Ok(node)
     }
 
@@ -103,7 +135,7 @@ impl Router {
             let is_needed = map.iter().any(|(_, primary)| primary == address) || node.is_busy();
             if !is_needed {
                 tracing::info!(target: "ratelimit", node = %address, "this Redis node is no longer a primary");
-                self.context.board.remove(&address.to_string());
+                self.context.states.remove(&address.to_string());
                 crate::telemetry::breaker(&address.to_string(), false);
             }
             is_needed
@@ -124,9 +156,13 @@ impl Router {
         ))
     }
 
-    pub(super) fn dispatch(self: &Rc<Self>, jobs: impl Iterator<Item = Job>) {
-        let deadline = Instant::now() + self.timeout;
-        self.route_all(jobs.map(|job| Waiting { job, deadline, manner: Manner::Batched }), None);
+    fn node_for(&self, key: &Key) -> Option<Rc<Node>> {
+        let routes = self.routes.borrow();
+        routes[key.slot() % routes.len()].clone()
+    }
+
+    fn turn_away(&self, jobs: impl IntoIterator<Item = Rc<Job>>) {
+        jobs.into_iter().for_each(|job| self.context.answers.give(&job, Answer::NotRun));
     }
 
     /// Queues each job on `target`, or else on the node that serves it.
@@ -135,7 +171,7 @@ impl Router {
         let routes = self.routes.borrow();
         for waiting in jobs {
             let Some(slot) = (if self.is_sharded.get() { waiting.job.slot() } else { Some(0) }) else {
-                waiting.job.with_answer(Answer::Scattered).finish();
+                self.context.answers.give(&waiting.job, Answer::Scattered);
                 continue;
             };
             let Some(node) = target.or(routes[slot % routes.len()].as_ref()) else {
@@ -147,19 +183,15 @@ impl Router {
                 loaded.push(Rc::clone(node));
             }
         }
-        self.context.fall_back(unsendable);
+        self.turn_away(unsendable);
         loaded.iter().for_each(|node| self.pump(node));
     }
 
     fn pump(self: &Rc<Self>, node: &Rc<Node>) {
-        self.context.fall_back(node.take_hopeless(Instant::now()));
+        self.turn_away(node.take_hopeless());
         while let Some(batch) = node.take_batch() {
-            spawn_local(Rc::clone(self).send(Rc::clone(node), batch));
+            self.context.spawn(Rc::clone(self).send(Rc::clone(node), batch));
         }
-    }
-
-    pub(super) fn is_busy(&self) -> bool {
-        self.nodes.borrow().values().any(|node| node.is_busy())
     }
 
     /// Whether the routes may be out of date.

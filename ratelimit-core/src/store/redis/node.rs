@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,16 +14,18 @@ use tokio::time::Instant;
 use super::batch::Waiting;
 use super::fault::Fault;
 use crate::config::Address;
-use crate::store::health::{Board, NodeState};
+use crate::store::health::{NodeState, NodeStates};
 use crate::store::job::Job;
+use crate::store::script::batch_length;
 use crate::telemetry;
-use crate::throttle::Throttle;
+use crate::telemetry::Throttle;
 
 /// This many connections in a row must fail before requests stop waiting on the node.
 const FAILURES_TO_OPEN: u32 = 3;
 /// After this long unused, a connection is checked before it carries a charge. A charge sent on one
 /// that the server had closed could not be sent again.
 const STALE: Duration = Duration::from_millis(500);
+const MAX_WAITING: usize = 65_536;
 const MAX_IN_FLIGHT: usize = 4;
 /// Checks gather while a call is in flight, which makes batches large. If even the quickest calls take
 /// this long, the wait is for the network, and the next batch is better sent alongside.
@@ -44,14 +47,14 @@ pub(super) struct Node {
     queue: RefCell<VecDeque<Waiting>>,
     in_flight: Cell<usize>,
     failures: Cell<u32>,
-    board: Arc<Board>,
+    states: Arc<NodeStates>,
     log: Throttle,
 }
 
 impl Node {
-    pub(super) fn new(address: Address, pool: Pool, board: Arc<Board>) -> Self {
+    pub(super) fn new(address: Address, pool: Pool, states: Arc<NodeStates>) -> Self {
         let name = address.to_string();
-        board.add(&name);
+        states.add(&name);
         telemetry::breaker(&name, false);
         Self {
             address,
@@ -64,7 +67,7 @@ impl Node {
             queue: RefCell::default(),
             in_flight: Cell::new(0),
             failures: Cell::new(0),
-            board,
+            states,
             log: Throttle::new(),
         }
     }
@@ -91,33 +94,26 @@ impl Node {
     }
 
     /// Gives the job back if the node is down or its queue is full.
-    pub(super) fn enqueue(&self, waiting: Waiting) -> Option<Job> {
+    pub(super) fn enqueue(&self, waiting: Waiting) -> Option<Rc<Job>> {
         let mut queue = self.queue.borrow_mut();
-        if self.is_down() || queue.len() >= crate::engine::inbox::MAX_WAITING {
+        if self.is_down() || queue.len() >= MAX_WAITING {
             return Some(waiting.job);
         }
-        // A redirected job is older than those that wait here, and the queue is in deadline order.
-        match queue.back() {
-            Some(last) if last.deadline > waiting.deadline => {
-                let place = queue.partition_point(|other| other.deadline <= waiting.deadline);
-                queue.insert(place, waiting);
-            }
-            _ => queue.push_back(waiting),
-        }
+        queue.push_back(waiting);
         None
     }
 
     /// The jobs that can no longer be sent in time, or at all.
-    pub(super) fn take_hopeless(&self, now: Instant) -> Vec<Job> {
+    pub(super) fn take_hopeless(&self) -> Vec<Rc<Job>> {
         let mut queue = self.queue.borrow_mut();
-        let count = if self.is_down() { queue.len() } else { queue.partition_point(|job| job.deadline <= now) };
+        let count = queue.iter().take_while(|waiting| self.is_down() || waiting.job.is_overdue.get()).count();
         queue.drain(..count).map(|waiting| waiting.job).collect()
     }
 
     /// The next batch, if one should be sent now. [`landed`](Self::landed) must follow.
     pub(super) fn take_batch(&self) -> Option<Vec<Waiting>> {
         let mut queue = self.queue.borrow_mut();
-        let length = Job::batch_length(queue.iter().map(|waiting| &waiting.job));
+        let length = batch_length(queue.iter().map(|waiting| &waiting.job.checks[..]));
         let is_due = match self.in_flight.get() {
             0 => true,
             MAX_IN_FLIGHT.. => false,
@@ -152,7 +148,7 @@ impl Node {
         }
         self.failures.set(0);
         self.distance.set(latency.min(self.distance.get().saturating_add(latency / 1024)));
-        self.board.update(&self.name, |health| (health.state, health.latency) = (NodeState::Up, Some(latency)));
+        self.states.update(&self.name, |health| (health.state, health.latency) = (NodeState::Up, Some(latency)));
         if checks > 0 {
             telemetry::batch(&self.name, checks, latency);
         }
@@ -186,11 +182,11 @@ impl Node {
             tracing::warn!(target: "ratelimit", node = self.name, cause = %fault, "a call to Redis failed");
         }
         let state = if self.is_down() { NodeState::Down } else { NodeState::Failing };
-        self.board.update(&self.name, |health| (health.state, health.last_error) = (state, Some(fault.to_string())));
+        self.states.update(&self.name, |health| (health.state, health.last_error) = (state, Some(fault.to_string())));
     }
 
     pub(super) fn warn(&self, warning: String) {
-        self.board.update(&self.name, |health| {
+        self.states.update(&self.name, |health| {
             if health.warning.as_ref() != Some(&warning) {
                 tracing::warn!(target: "ratelimit", node = self.name, "{warning}");
                 health.warning = Some(warning);

@@ -15,8 +15,8 @@ use super::node::Node;
 use super::run::{Run, execute};
 use crate::caller::key::{Key, SLOTS};
 use crate::config::Topology;
-use crate::store::job::{Check, Job, Recipient, Route};
-use crate::store::script::{Call, Op, Plan};
+use crate::store::check::{Check, Op, Terms};
+use crate::store::script::Call;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 /// An idle node is pinged this often, so that `health` stays true without traffic.
@@ -65,9 +65,8 @@ impl Router {
     async fn probe(&self, node: &Rc<Node>) -> Result<(), Fault> {
         let mut runs: Vec<_> = (self.probe_keys(node).into_iter())
             .map(|key| {
-                let check = Check::new(key, Plan { op: Op::Probe, ..Plan::BLANK });
-                let job = Job::single(check, Route::Primary, Recipient::Nobody);
-                Run::new(&Call::new(self.header(1), [&job].into_iter()), false)
+                let check = Check { key, terms: Terms::NONE, op: Op::Probe };
+                Run::new(&Call::new(self.header(1), [&[check][..]].into_iter()), false)
             })
             .collect();
         // Also when the script is cached already, since the right to load it will be needed one day.

@@ -38,15 +38,15 @@ impl Scout {
             Err(fault) => {
                 let name = router.url.to_string();
                 tracing::error!(target: "ratelimit", node = name, cause = %fault, "Redis is down; `on_error` decides");
-                let board = &router.context.board;
-                board.add(&name);
-                board.update(&name, |health| {
+                let states = &router.context.states;
+                states.add(&name);
+                states.update(&name, |health| {
                     (health.state, health.last_error) = (NodeState::Down, Some(fault.to_string()))
                 });
             }
             Ok(()) => {}
         }
-        tokio::task::spawn_local(self.watch(router));
+        router.context.spawn(self.watch(Rc::clone(&router)));
         Ok(())
     }
 
@@ -64,7 +64,7 @@ impl Scout {
             let was_lost = router.nodes.borrow().is_empty();
             if self.survey(&router).await.is_ok() && was_lost {
                 tracing::info!(target: "ratelimit", node = %router.url, "Redis is back, and decides again");
-                router.context.board.remove(&router.url.to_string());
+                router.context.states.remove(&router.url.to_string());
             }
         }
     }

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 
 use hashlink::DefaultHashBuilder;
 
-use super::{Header, Op, Outcome, Plan, Receipt, Source, Verdict, push_doubles};
-use crate::store::job::{Answer, Check, Job};
+use super::Header;
+use crate::clock::millis;
+use crate::rule::{Algorithm, Period};
+use crate::store::check::{Check, Op, Outcome, Outcomes, Receipt, Terms, Verdict};
 
 const NUMBERS_PER_CHECK: usize = 4;
 
@@ -34,7 +36,7 @@ struct Place {
 
 /// One check, or several equal charges of one key. A hot key costs Redis one entry a batch.
 struct Entry<'a> {
-    plan: &'a Plan,
+    check: &'a Check,
     slots: [u8; 2],
     is_stacked: bool,
     has_next: bool,
@@ -43,7 +45,7 @@ struct Entry<'a> {
 
 impl<'a> Call<'a> {
     /// The jobs' weights must add up to at most `MAX_BATCH`.
-    pub(crate) fn new(header: Header, jobs: impl ExactSizeIterator<Item = &'a Job>) -> Self {
+    pub(crate) fn new(header: Header, jobs: impl ExactSizeIterator<Item = &'a [Check]>) -> Self {
         let mut keys = Vec::with_capacity(jobs.len());
         let mut slots = HashMap::with_capacity_and_hasher(jobs.len(), DefaultHashBuilder::default());
         let mut slot_of = |key: Cow<'a, str>| {
@@ -57,19 +59,26 @@ impl<'a> Call<'a> {
         let mut open = [None::<u8>; 256];
         for job in jobs {
             let mut place = Place { first_entry: entries.len(), rank: 0 };
-            for (index, Check { key, plan, .. }) in job.checks.iter().enumerate() {
-                let slot = slot_of(key.as_str().into());
-                let is_lone = job.checks.len() == 1 && plan.op == Op::Charge && plan.ban == 0 && plan.cost > 0;
-                let equal = open[usize::from(slot)].map(usize::from).filter(|at| is_lone && entries[*at].plan == plan);
+            for (index, check @ Check { key, terms, op }) in job.iter().enumerate() {
+                let has_places = terms.algorithm == Algorithm::Concurrency;
+                let slot = slot_of(if has_places { key.places().into() } else { key.as_str().into() });
+                let is_lone = job.len() == 1 && terms.ban == 0 && matches!(op, Op::Charge { cost: 1.., .. });
+                let equal = open[usize::from(slot)]
+                    .map(usize::from)
+                    .filter(|at| is_lone && (&entries[*at].check.terms, &entries[*at].check.op) == (terms, op));
                 if let Some(first_entry) = equal {
                     place = Place { first_entry, rank: entries[first_entry].times };
                     entries[first_entry].times += 1;
                     continue;
                 }
                 open[usize::from(slot)] = is_lone.then_some(entries.len() as u8);
-                let ban_slot = if plan.ban > 0 { slot_of(key.ban().into()) } else { 0 };
-                let (is_stacked, has_next) = (job.checks.len() > 1, index + 1 < job.checks.len());
-                entries.push(Entry { plan, slots: [slot, ban_slot], is_stacked, has_next, times: 1 });
+                let ban_slot = match terms.ban {
+                    _ if has_places => slot_of(key.as_str().into()),
+                    0 => 0,
+                    _ => slot_of(key.ban().into()),
+                };
+                let (is_stacked, has_next) = (job.len() > 1, index + 1 < job.len());
+                entries.push(Entry { check, slots: [slot, ban_slot], is_stacked, has_next, times: 1 });
             }
             places.push(place);
         }
@@ -78,36 +87,91 @@ impl<'a> Call<'a> {
     }
 }
 
+/// What the checks of a batch can share: all but the key, the refund and the receipt.
+#[derive(Clone, Copy, PartialEq)]
+struct Plan {
+    op: &'static str,
+    terms: Terms,
+    cost: u64,
+    /// The change in what may still be refunded, and therefore cannot cause a ban.
+    pending: i64,
+    is_stacked: bool,
+    times: u8,
+}
+
+impl Plan {
+    fn of(entry: &Entry<'_>) -> Self {
+        let (op, cost, pending) = match entry.check.op {
+            Op::Charge { cost, is_refundable } => ("charge", cost, if is_refundable { cost.cast_signed() } else { 0 }),
+            Op::Judge { cost } => ("doomed", cost, 0),
+            Op::Peek { cost } => ("peek", cost, 0),
+            Op::Settle { extra, confirmed, .. } => ("settle", extra, -confirmed.cast_signed()),
+            Op::Reset => ("reset", 0, 0),
+            Op::Places { .. } => ("report", 0, 0),
+            Op::Probe => ("probe", 0, 0),
+        };
+        Self { op, terms: entry.check.terms, cost, pending, is_stacked: entry.is_stacked, times: entry.times }
+    }
+
+    fn encode(&self, bytes: &mut Vec<u8>) {
+        let Terms { algorithm, period, calls, burst, shadow, ban, cold_debt } = self.terms;
+        let period = match period {
+            Period::Every(length) => millis(length),
+            Period::Month => 0,
+        };
+        for word in [self.op, algorithm.code()] {
+            bytes.extend(word.as_bytes());
+            bytes.push(0);
+        }
+        bytes.extend([self.is_stacked.into(), shadow.into(), self.times]);
+        push_doubles(bytes, [period, calls, burst, self.cost, cold_debt, ban].map(|n| n as f64));
+        push_doubles(bytes, [self.pending as f64]);
+    }
+}
+
+fn push_doubles<const N: usize>(bytes: &mut Vec<u8>, numbers: [f64; N]) {
+    bytes.extend(numbers.map(f64::to_le_bytes).as_flattened());
+}
+
 fn encode(header: Header, entries: &[Entry<'_>]) -> ([Vec<u8>; 2], Vec<(usize, u8)>) {
     let (mut plans, mut plan_bytes, mut receipts) = (Vec::new(), Vec::new(), Vec::new());
     let mut checks = Vec::with_capacity(4 * entries.len());
-    let mut push = |plan: &Plan, times, entry: &Entry<'_>| {
-        let shared = (Plan { refund: 0, receipt: Receipt::default(), ..*plan }, entry.is_stacked, times);
-        let known = plans.iter().rposition(|known| *known == shared).unwrap_or_else(|| {
-            plan.encode(entry.is_stacked, times, &mut plan_bytes);
-            plans.push(shared);
+    let mut push = |plan: Plan, entry: &Entry<'_>| {
+        let known = plans.iter().rposition(|known| *known == plan).unwrap_or_else(|| {
+            plan.encode(&mut plan_bytes);
+            plans.push(plan);
             plans.len() - 1
         });
-        if plan.op == Op::Settle {
-            plan.encode_receipt(&mut receipts);
+        match entry.check.op {
+            Op::Settle { refund, receipt: Receipt { time, stamp, mark }, .. } => {
+                push_doubles(&mut receipts, [refund as f64, time as f64, stamp as f64, mark as f64]);
+            }
+            Op::Places { held, asked, heard } => {
+                push_doubles(&mut receipts, [held as f64, asked as f64, heard.mark as f64])
+            }
+            _ => {}
         }
         checks.extend([known as u8 + 1, entry.slots[0], entry.slots[1], entry.has_next.into()]);
         checks.len() / 4 - 1
     };
     let starts = entries.iter().map(|entry| {
+        let plan = Plan::of(entry);
         if entry.times == 1 {
-            return (push(entry.plan, 1, entry), 1);
+            return (push(plan, entry), 1);
         }
         // The peek that follows is the refusal for those that did not fit.
-        let start = push(&Plan { op: Op::Fill, ..*entry.plan }, entry.times, entry);
-        push(&Plan { op: Op::Peek, ..*entry.plan }, 1, entry);
+        let start = push(Plan { op: "fill", ..plan }, entry);
+        push(Plan { op: "peek", times: 1, ..plan }, entry);
         (start, entry.times)
     });
     let starts = starts.collect();
 
     let mut head = Vec::with_capacity(32 + plan_bytes.len() + receipts.len());
-    push_doubles(&mut head, [header.now.unwrap_or(0), header.grace, header.cold_since.unwrap_or(0)].map(|n| n as f64));
-    let is_probe = plans.iter().any(|(plan, ..)| plan.op == Op::Probe);
+    push_doubles(
+        &mut head,
+        [header.now.unwrap_or(0), header.grace, header.cold_since.unwrap_or(0), header.server.0].map(|n| n as f64),
+    );
+    let is_probe = plans.iter().any(|plan| plan.op == "probe");
     head.extend([header.in_cluster.into(), header.is_light.into(), is_probe.into(), plans.len() as u8]);
     head.extend(plan_bytes);
     head.extend(receipts);
@@ -119,26 +183,25 @@ pub(crate) struct Reply<'a> {
     layout: &'a Layout,
     answers: &'a [[[u8; 8]; NUMBERS_PER_CHECK]],
     now: u64,
-    source: Source,
 }
 
 impl<'a> Reply<'a> {
     /// `None` unless `bytes` fit the layout.
-    pub(crate) fn new(bytes: &'a [u8], layout: &'a Layout, source: Source) -> Option<Self> {
+    pub(crate) fn new(bytes: &'a [u8], layout: &'a Layout) -> Option<Self> {
         let (now, rest) = bytes.split_first_chunk()?;
         let (answers, now) = (rest.as_chunks().0.as_chunks().0, f64::from_le_bytes(*now) as u64);
-        (rest.len() == layout.answers * NUMBERS_PER_CHECK * 8).then_some(Self { layout, answers, now, source })
+        (rest.len() == layout.answers * NUMBERS_PER_CHECK * 8).then_some(Self { layout, answers, now })
     }
 
-    /// Answers the job that was at `index` in the call.
-    pub(crate) fn answer(&self, index: usize, job: &mut Job) {
-        let Self { now, source, .. } = *self;
+    /// The outcomes of the job that was at `index` in the call.
+    pub(crate) fn outcomes(&self, index: usize, checks: &[Check]) -> Outcomes {
+        let (now, mut outcomes) = (self.now, Outcomes::new());
         let Place { first_entry, rank } = self.layout.places[index];
         let read = |at: usize| self.answers[at].map(|bytes| f64::from_le_bytes(bytes) as i64);
-        for (check, &(start, times)) in job.checks.iter_mut().zip(&self.layout.entries[first_entry..]) {
+        for (check, &(start, times)) in checks.iter().zip(&self.layout.entries[first_entry..]) {
             let [mut stamp, mut room, mut reset, mut mark] = read(start);
-            if times > 1 {
-                let (cost, rank) = (check.plan.cost.cast_signed(), i64::from(rank));
+            if let (2.., Op::Charge { cost, .. }) = (times, check.op) {
+                let (cost, rank) = (cost.cast_signed(), i64::from(rank));
                 let admitted = (room / cost).min(times.into());
                 if rank < admitted {
                     (room, mark) = (room - rank * cost, mark - (admitted - 1 - rank) * cost);
@@ -153,7 +216,8 @@ impl<'a> Reply<'a> {
                 ..0 => Verdict::TooCostly,
                 _ => Verdict::Admitted(Receipt { time: now, stamp: stamp as u64, mark }),
             };
-            check.answer = Answer::Given(Outcome { verdict, room, reset, now, source });
+            outcomes.push(Outcome { verdict, room, reset, now });
         }
+        outcomes
     }
 }

@@ -1,0 +1,13 @@
+//! The second script, which is not on any request's path.
+
+macro_rules! operations {
+    ($($name:literal),+) => {
+        concat!(
+            include_str!("fleet/prelude.lua"),
+            $("if ARGV[1] == '", $name, "' then\n", include_str!(concat!("fleet/", $name, ".lua")), "end\n",)+
+        )
+    };
+}
+
+/// The script that keeps what a fleet of servers shares, under `{meta}`.
+pub const FLEET_SCRIPT: &str = operations!("warm_up");

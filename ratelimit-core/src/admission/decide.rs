@@ -1,0 +1,202 @@
+//! The all-or-nothing answer to a list of charges: from what this process knows, else the store, else `on_error`.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::Shared;
+use super::charge::Charge;
+use super::permit::Decision;
+use super::status::Refusal;
+use crate::budgets::{Known, Request};
+use crate::clock::millis;
+use crate::engine::task::{Question, Reply, Ruling};
+use crate::rule::OnError;
+use crate::store::check::Op;
+use crate::telemetry::Decided;
+
+/// A decision under way.
+pub(super) struct Deciding {
+    pub(super) decision: Decision,
+    /// The strictest `on_error` among the rules.
+    pub(super) on_error: OnError,
+    /// Tells this list of charges from others. A wait is the longest of its list's, so it is true of that list alone.
+    stack: u64,
+    /// When the store was asked, in ticks.
+    asked: u64,
+}
+
+/// Whether a question is to spend, or only to find out about a request that is refused anyway.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Asking {
+    ToCharge,
+    ToChargeOneStep,
+    ToJudge,
+}
+
+/// Charges all of `charges`, or none.
+pub(crate) async fn decide(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result<Decision, Refusal> {
+    let deciding = Deciding::begin(shared, charges)?;
+    if !deciding.decision.charges.iter().any(|charge| charge.rule.counts_places() || charge.terms.ban > 0) {
+        return deciding.run(Asking::ToCharge).await;
+    }
+    // Places must be released and charges confirmed even if the request is dropped now, so a task waits for the answer.
+    let task = tokio::spawn(deciding.run(Asking::ToCharge));
+    task.await.unwrap_or_else(|_| Err(Refusal::unavailable(true)))
+}
+
+/// The refusal of this one charge, if its caller was refused lately and still is. It spends nothing.
+pub(super) async fn is_still_refused(shared: &Arc<Shared>, charge: Charge) -> Option<Refusal> {
+    async { Deciding::begin(shared, vec![charge])?.run(Asking::ToJudge).await }.await.err()
+}
+
+impl Deciding {
+    /// Ends at once with a refusal that this very request was given moments ago.
+    fn begin(shared: &Arc<Shared>, mut charges: Vec<Charge>) -> Result<Self, Refusal> {
+        let (asked, stack) = (shared.clock.ticks(), fingerprint(&charges));
+        for charge in &mut charges {
+            let request = Request { cost: charge.cost, stack };
+            match shared.budgets.recall(charge.budget(), request, asked) {
+                Known::JustRefused(outcome) => {
+                    if let Some(refusal) = Refusal::of(charge, &outcome) {
+                        report(charge, Some(&refusal), false);
+                        return Err(refusal);
+                    }
+                }
+                Known::Refused(outcome) => charge.known_refusal = Some(outcome),
+                Known::Nothing => {}
+            }
+        }
+        let enforced = charges.iter().filter(|charge| !charge.terms.shadow);
+        let on_error = enforced.map(|charge| charge.rule.info.on_error.value).max().unwrap_or(OnError::Open);
+        Ok(Self { decision: Decision::new(shared, charges), on_error, stack, asked })
+    }
+
+    async fn run(mut self, asking: Asking) -> Result<Decision, Refusal> {
+        let count = self.decision.charges.len();
+        let is_scattered = count > 1 && self.decision.shared.is_sharded.load(Relaxed) && self.steps().len() > 1;
+        if is_scattered || count > 0 && !self.ask(0..count, asking, false).await {
+            self.decision.shared.is_sharded.store(true, Relaxed);
+            Box::pin(self.ask_in_steps()).await;
+        }
+        match self.conclude(asking) {
+            None => Ok(self.decision),
+            Some(refusal) => {
+                self.decision.give_back();
+                Err(refusal)
+            }
+        }
+    }
+
+    /// Has these charges ruled on together. False if that cannot be, because their keys are on different shards.
+    pub(super) async fn ask(
+        &mut self,
+        indexes: impl Iterator<Item = usize> + Clone,
+        asking: Asking,
+        is_late: bool,
+    ) -> bool {
+        let charges = &mut self.decision.charges;
+        let is_step = asking == Asking::ToChargeOneStep;
+        let op = |charge: &Charge| match asking {
+            Asking::ToJudge => Op::Judge { cost: charge.cost },
+            _ => Op::Charge { cost: charge.cost, is_refundable: charge.needs_confirming(is_step) },
+        };
+        // A caller whom the store has refused gains nothing from an outage.
+        let is_known_refused = indexes.clone().any(|index| charges[index].known_refusal.is_some());
+        let question = Question {
+            checks: indexes.clone().map(|index| charges[index].check(op(&charges[index]))).collect(),
+            on_error: if is_known_refused { OnError::Closed } else { self.on_error },
+            is_late,
+        };
+        let Reply::Ruled(rulings) = self.decision.shared.engine.ask(question).await else { return false };
+
+        indexes.clone().zip(rulings).for_each(|(index, ruling)| charges[index].ruling = ruling);
+        if asking != Asking::ToJudge && !indexes.clone().any(|index| self.refuses(index)) {
+            indexes.for_each(|index| self.decision.charges[index].mark_spent(is_step));
+        }
+        true
+    }
+
+    pub(super) fn refuses(&self, index: usize) -> bool {
+        let charge = &self.decision.charges[index];
+        !charge.terms.shadow && self.refusal(charge).is_some()
+    }
+
+    /// What one rule says against the request, be it in shadow or not.
+    fn refusal(&self, charge: &Charge) -> Option<Refusal> {
+        if let Some(outcome) = charge.ruling.outcome().or(charge.known_refusal.as_ref()) {
+            return Refusal::of(charge, outcome);
+        }
+        // Nobody has ruled. A known refusal under another rule says more than that the store is away.
+        let is_known_refused = |other: &Charge| other.known_refusal.is_some() && other.ruling.outcome().is_none();
+        let is_explained = self.decision.charges.iter().any(is_known_refused);
+        let must_refuse = self.on_error != OnError::Open && !charge.terms.shadow && !is_explained;
+        must_refuse.then(|| Refusal::unavailable(charge.is_guest))
+    }
+
+    /// Reports and remembers each rule's part, and returns the refusal with the longest wait.
+    fn conclude(&self, asking: Asking) -> Option<Refusal> {
+        let charges = &self.decision.charges;
+        let enforced = charges.iter().filter(|charge| !charge.terms.shadow);
+        let refusals = enforced.filter_map(|charge| Some((charge, self.refusal(charge)?)));
+        let longest = refusals.max_by_key(|(_, refusal)| refusal.retry_after().unwrap_or(Duration::MAX));
+
+        for charge in charges {
+            let refusal = self.refusal(charge);
+            if refusal.is_some() || longest.is_none() && asking != Asking::ToJudge {
+                report(charge, refusal.as_ref(), charge.ruling.is_degraded());
+            }
+            let has_longest_wait = longest.as_ref().is_some_and(|(binding, _)| std::ptr::eq(*binding, charge));
+            self.remember(charge, refusal.as_ref(), has_longest_wait);
+        }
+        longest.map(|(_, refusal)| refusal)
+    }
+
+    fn remember(&self, charge: &Charge, refusal: Option<&Refusal>, has_longest_wait: bool) {
+        let Shared { budgets, clock, settings, .. } = &*self.decision.shared;
+        match (&charge.ruling, refusal) {
+            (Ruling::Store(_), None) => budgets.admitted(charge.budget()),
+            (Ruling::Store(outcome), Some(refusal)) if !charge.terms.shadow => {
+                // A refund shortens a wait and an overdraft lengthens it, but neither ends a ban.
+                let can_change = charge.rule.is_refundable && refusal.reason() != super::status::Reason::Banned;
+                let longest = if can_change { Duration::ZERO } else { settings.load().options.remember_refusals };
+                let lasts = refusal.retry_after().map_or(longest, |wait| wait.min(longest));
+                // Counted from before the store answered, so that it never outlasts the true wait.
+                let repeat_until = self.asked + millis(lasts);
+                let stack = if has_longest_wait { self.stack } else { ALONE };
+                budgets.refused(
+                    charge.budget(),
+                    Request { cost: charge.cost, stack },
+                    *outcome,
+                    repeat_until,
+                    clock.ticks(),
+                );
+            }
+            (_, Some(refusal)) if refusal.status().is_some() => budgets.count_refusal(charge.budget(), clock.ticks()),
+            _ => {}
+        }
+    }
+}
+
+/// The fingerprint of any one charge by itself.
+const ALONE: u64 = 0;
+
+fn fingerprint(charges: &[Charge]) -> u64 {
+    if charges.len() == 1 {
+        return ALONE;
+    }
+    static HASHER: std::sync::LazyLock<hashbrown::DefaultHashBuilder> = std::sync::LazyLock::new(Default::default);
+    let mut hasher = HASHER.build_hasher();
+    charges.iter().for_each(|charge| (&charge.key, charge.terms, charge.cost).hash(&mut hasher));
+    hasher.finish()
+}
+
+fn report(charge: &Charge, refusal: Option<&Refusal>, is_degraded: bool) {
+    let decided = match refusal {
+        None => Decided::Admitted,
+        Some(refusal) if charge.terms.shadow => Decided::Shadow(refusal),
+        Some(refusal) => Decided::Refused(refusal),
+    };
+    charge.rule.telemetry.report(decided, is_degraded, || charge.key.caller());
+}

@@ -1,0 +1,217 @@
+//! What the limiter tells its user about a budget.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::charge::Charge;
+use super::settings::Resolved;
+use crate::clock::from_epoch;
+use crate::error::Error;
+use crate::rule::{Algorithm, Period};
+use crate::store::check::{Outcome, Verdict};
+
+/// A caller's budget under one rule, as a decision left it.
+#[derive(Debug, Clone)]
+pub struct Status {
+    rule: Arc<Resolved>,
+    calls: u64,
+    limit: u64,
+    remaining: u64,
+    cost: u64,
+    /// Both on the store's clock.
+    now: u64,
+    reset: u64,
+}
+
+impl Status {
+    /// The budget once `spent` is taken from what `outcome` found.
+    fn new(charge: &Charge, outcome: &Outcome, spent: u64) -> Self {
+        let terms = &charge.terms;
+        Self {
+            rule: Arc::clone(&charge.rule),
+            calls: terms.calls,
+            limit: terms.calls.max(terms.burst),
+            remaining: outcome.room.max(0).unsigned_abs().saturating_sub(spent),
+            cost: charge.cost,
+            now: outcome.now,
+            reset: outcome.reset,
+        }
+    }
+
+    /// The budget as a charge that was made has left it.
+    pub(super) fn after(charge: &Charge) -> Option<Self> {
+        Some(Self::new(charge, charge.ruling.outcome()?, charge.spent()))
+    }
+
+    /// The rule's name, if the app gave it one. A generated name shows module paths, so it is withheld.
+    pub fn name(&self) -> Option<&str> {
+        self.rule.has_public_name.then_some(&self.rule.info.name)
+    }
+
+    /// The rule's algorithm.
+    pub fn algorithm(&self) -> Algorithm {
+        self.rule.info.algorithm.value
+    }
+
+    /// The caller's `calls`.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    /// The rule's period.
+    pub fn period(&self) -> Period {
+        self.rule.info.period.value
+    }
+
+    /// The most that can remain: `calls`, or a `TokenBucket`'s `burst` where that is larger.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// The units that can be spent now.
+    pub fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
+    /// When the budget is whole again or, after a refusal, when a retry succeeds.
+    pub fn reset(&self) -> SystemTime {
+        from_epoch(self.reset)
+    }
+
+    /// The time from the decision to [`reset`](Self::reset).
+    pub fn reset_after(&self) -> Duration {
+        Duration::from_millis(self.reset.saturating_sub(self.now))
+    }
+
+    /// Of several budgets, the one that binds: it has the fewest such requests left.
+    pub(super) fn binding(budgets: impl Iterator<Item = Self>) -> Option<Self> {
+        let order = |status: &Self| (status.remaining / status.cost.max(1), std::cmp::Reverse(status.reset));
+        budgets.reduce(|first, second| if order(&second) < order(&first) { second } else { first })
+    }
+}
+
+/// Why a request was refused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// The budget does not have enough left.
+    Exceeded,
+    /// The caller exceeded a rule with a `ban`.
+    Banned,
+    /// The cost is above the whole budget, so no wait helps.
+    TooCostly,
+    /// The store did not answer, and `on_error` is closed.
+    Unavailable,
+}
+
+/// The answer "no". Of a stack, it describes the rule with the longest wait.
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    reason: Reason,
+    status: Option<Status>,
+    is_guest: bool,
+}
+
+impl Refusal {
+    /// The refusal in `outcome`, if it is one.
+    pub(crate) fn of(charge: &Charge, outcome: &Outcome) -> Option<Self> {
+        let reason = match outcome.verdict {
+            Verdict::Admitted(_) => return None,
+            Verdict::Exceeded => Reason::Exceeded,
+            Verdict::Banned => Reason::Banned,
+            Verdict::TooCostly => Reason::TooCostly,
+        };
+        let spent = if reason == Reason::Banned { u64::MAX } else { 0 };
+        Some(Self { reason, status: Some(Status::new(charge, outcome, spent)), is_guest: charge.is_guest })
+    }
+
+    pub(crate) fn unavailable(is_guest: bool) -> Self {
+        Self { reason: Reason::Unavailable, status: None, is_guest }
+    }
+
+    /// Why the request was refused.
+    pub fn reason(&self) -> Reason {
+        self.reason
+    }
+
+    /// The wait after which the same request succeeds, or `None` if it never can.
+    ///
+    /// Where nobody can know, for `Concurrency` and an unavailable store, it is at most a second.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let wait = self.status.as_ref().map_or(Duration::from_secs(1), Status::reset_after);
+        (self.reason != Reason::TooCostly).then_some(wait)
+    }
+
+    /// The budget that refused, unless the store was unavailable.
+    pub fn status(&self) -> Option<&Status> {
+        self.status.as_ref()
+    }
+
+    /// Whether the rule counted the caller by address or with everyone, not as a user or a key.
+    pub fn is_guest(&self) -> bool {
+        self.is_guest
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.reason {
+            Reason::Exceeded => "rate limit exceeded",
+            Reason::Banned => "banned for exceeding a rate limit",
+            Reason::TooCostly => "the cost is above the whole rate limit",
+            Reason::Unavailable => "the rate limit store is unavailable",
+        })?;
+        self.retry_after().map_or(Ok(()), |wait| write!(f, "; retry in {wait:?}"))
+    }
+}
+
+/// What [`peek`](crate::RateLimiter::peek) found.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The caller, as logs spell it.
+    pub caller: String,
+    /// The budget as it stands.
+    pub status: Status,
+    /// What is missing from a full budget. It passes the limit in an overdraft.
+    pub spent: u64,
+    /// What a request at the rule's `cost` would be told, if it would be refused.
+    pub refusal: Option<Refusal>,
+}
+
+impl Usage {
+    /// `standing` is what a cost of zero heard, and `next` what the rule's own cost did.
+    pub(crate) fn new(charge: &Charge, standing: &Outcome, next: &Outcome) -> Self {
+        Self {
+            caller: charge.key.caller(),
+            status: Status::new(charge, standing, 0),
+            // Hybrid's room is the lesser of its two, so it is measured against the lesser size.
+            spent: charge.terms.burst.saturating_add_signed(-standing.room),
+            refusal: Refusal::of(charge, next),
+        }
+    }
+}
+
+/// Why [`check`](crate::RateLimiter::check) gave no permit.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum CheckError {
+    /// The caller may not go on.
+    #[error("{0}")]
+    Refused(Refusal),
+    /// The call itself was wrong, such as a name that no rule has.
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+impl CheckError {
+    /// The refusal, unless the call itself was wrong.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Refused(refusal) => Some(refusal),
+            Self::Failed(_) => None,
+        }
+    }
+}

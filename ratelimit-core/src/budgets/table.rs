@@ -1,0 +1,94 @@
+//! A map from keys to what is known of them, shared by all threads and bounded in bytes.
+//!
+//! The caches that libraries offer drop what was used least or longest ago. That lets a flood of one-off callers
+//! push out a ban, so this one drops what says least.
+
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+use parking_lot::Mutex;
+
+use crate::caller::key::Key;
+
+const SHARDS: usize = 64;
+const MAX_BYTES: usize = 40 << 20;
+
+pub(super) trait Worth: Default {
+    /// The most that a value holds on the heap.
+    const BYTES: usize;
+
+    /// How much would be lost with it. Zero is nothing.
+    fn worth(&self, now: u64) -> u64;
+}
+
+pub(super) struct Table<T> {
+    shards: Box<[Mutex<Shard<T>>]>,
+    hasher: DefaultHashBuilder,
+}
+
+#[derive(Default)]
+struct Shard<T> {
+    entries: HashTable<(Key, T)>,
+    bytes: usize,
+}
+
+/// The table has up to two buckets for each entry, and each allocation has a header.
+fn bytes<T: Worth>(key: &Key) -> usize {
+    2 * size_of::<(Key, T)>() + key.as_str().len() + 32 + T::BYTES
+}
+
+impl<T: Worth> Table<T> {
+    pub(super) fn new() -> Self {
+        Self { shards: (0..SHARDS).map(|_| Mutex::default()).collect(), hasher: DefaultHashBuilder::default() }
+    }
+
+    fn shard(&self, hash: u64) -> &Mutex<Shard<T>> {
+        // The table itself uses the lowest bits and the highest.
+        &self.shards[(hash >> 32) as usize % SHARDS]
+    }
+
+    pub(super) fn visit<R>(&self, key: &Key, visit: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let hash = self.hasher.hash_one(key.as_str());
+        self.shard(hash).lock().entries.find_mut(hash, |(known, _)| known == key).and_then(|(_, value)| visit(value))
+    }
+
+    /// Visits the key's value, which starts as the default.
+    pub(super) fn update<R>(&self, key: &Key, now: u64, visit: impl FnOnce(&mut T) -> R) -> R {
+        let hash = self.hasher.hash_one(key.as_str());
+        let mut shard = self.shard(hash).lock();
+        if let Some((_, value)) = shard.entries.find_mut(hash, |(known, _)| known == key) {
+            return visit(value);
+        }
+        if shard.bytes > MAX_BYTES / SHARDS {
+            shard.make_room(now);
+        }
+        shard.bytes += bytes::<T>(key);
+        let rehash = |(key, _): &(Key, T)| self.hasher.hash_one(key.as_str());
+        visit(&mut shard.entries.insert_unique(hash, (key.clone(), T::default()), rehash).into_mut().1)
+    }
+
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&Key, &mut T)) {
+        for shard in &self.shards {
+            shard.lock().entries.iter_mut().for_each(|(key, value)| visit(key, value));
+        }
+    }
+}
+
+impl<T: Worth> Shard<T> {
+    /// Drops all that is worth nothing, and at least a quarter, so that the cost of a pass is spread over many inserts.
+    fn make_room(&mut self, now: u64) {
+        let mut worths: Vec<_> = self.entries.iter().map(|(_, value)| value.worth(now)).collect();
+        let quarter = worths.len() / 4;
+        let (lower, &mut cutoff, _) = worths.select_nth_unstable(quarter);
+        // Many may be worth exactly the cutoff, and only as many of those go as are needed.
+        let mut ties = 1 + lower.iter().filter(|worth| **worth == cutoff).count();
+        self.entries.retain(|(key, value)| {
+            let worth = value.worth(now);
+            let is_tie = worth == cutoff && ties > 0;
+            ties -= usize::from(is_tie);
+            let is_dropped = worth == 0 || worth < cutoff || is_tie;
+            self.bytes -= if is_dropped { bytes::<T>(key) } else { 0 };
+            !is_dropped
+        });
+    }
+}

@@ -1,0 +1,154 @@
+//! The `Concurrency` places that this server holds.
+//!
+//! The store keeps one count and one lease for each server. A charge raises the count. Everything else, be it a
+//! release, a renewal or a repair, is a report of the whole count, so the next report makes up for a lost one.
+
+use hashbrown::HashMap;
+
+use crate::caller::key::Key;
+use crate::store::check::{Check, Op, Outcome, Receipt, Terms, Verdict};
+
+/// Milliseconds until a report that did not arrive is sent again.
+const RETRY: u64 = 200;
+
+#[derive(Default)]
+pub(super) struct Places {
+    budgets: HashMap<Key, Held>,
+    /// The budgets whose count has changed since their last report.
+    changed: Vec<Key>,
+    /// No report is due before this tick.
+    next_due: u64,
+}
+
+struct Held {
+    terms: Terms,
+    /// For requests that are running.
+    places: u64,
+    /// For charges that the store has yet to answer.
+    asked: u64,
+    /// Of the latest charge that the store is known to have admitted.
+    heard: Receipt,
+    has_changed: bool,
+    reports_under_way: u32,
+    /// The tick at which it needs a report, if only to renew the lease.
+    due: u64,
+    /// After this tick, the store has no lease left that a report would have to end.
+    lease_end: u64,
+}
+
+impl Held {
+    fn report(&mut self, key: &Key, now: u64) -> Check {
+        self.has_changed = false;
+        self.reports_under_way += 1;
+        self.due = now + self.terms.period.longest() / 3;
+        if self.places > 0 {
+            self.lease_end = now + self.terms.period.longest();
+        }
+        let op = Op::Places { held: self.places, asked: self.asked, heard: self.heard };
+        Check { key: key.clone(), terms: self.terms, op }
+    }
+}
+
+impl Places {
+    fn entry(&mut self, check: &Check, now: u64) -> &mut Held {
+        let held = self.budgets.entry(check.key.clone()).or_insert_with(|| Held {
+            terms: check.terms,
+            places: 0,
+            asked: 0,
+            heard: Receipt::default(),
+            has_changed: false,
+            reports_under_way: 0,
+            due: now + check.terms.period.longest() / 3,
+            lease_end: 0,
+        });
+        held.lease_end = now + check.terms.period.longest();
+        self.next_due = self.next_due.min(held.due);
+        held
+    }
+
+    /// A charge is about to be sent.
+    pub(super) fn ask(&mut self, check: &Check, now: u64) {
+        self.entry(check, now).asked += check.places();
+    }
+
+    /// The store has answered a charge, or never will. `taken` is its receipt, if it took the places.
+    pub(super) fn answered(&mut self, check: &Check, taken: Option<Receipt>) {
+        if let Some(held) = self.budgets.get_mut(&check.key) {
+            held.asked -= check.places();
+            held.heard = taken.unwrap_or(held.heard);
+        }
+    }
+
+    /// A request was admitted, and holds its places until it releases them.
+    pub(super) fn hold(&mut self, check: &Check, now: u64) {
+        self.entry(check, now).places += check.places();
+    }
+
+    pub(super) fn release(&mut self, key: &Key, places: u64) {
+        if let Some(held) = self.budgets.get_mut(key) {
+            held.places = held.places.saturating_sub(places);
+        }
+        self.mark_changed(key);
+    }
+
+    /// The store's count is not ours, or may not be.
+    pub(super) fn mark_changed(&mut self, key: &Key) {
+        if let Some(held) = self.budgets.get_mut(key).filter(|held| !held.has_changed) {
+            held.has_changed = true;
+            self.changed.push(key.clone());
+        }
+    }
+
+    /// Decides a check while the store is away.
+    pub(super) fn judge_alone(&mut self, check: &Check, now: u64, epoch_now: u64) -> Outcome {
+        let (cost, terms) = (check.op.cost(), check.terms);
+        let room = terms.calls as i64 - self.entry(check, now).places as i64;
+        let (verdict, wait) = match cost as i64 {
+            _ if cost > terms.calls => (Verdict::TooCostly, 0),
+            cost if cost > room => (Verdict::Exceeded, terms.period.longest().min(1000)),
+            _ => (Verdict::Admitted(Receipt::default()), terms.period.longest()),
+        };
+        Outcome { verdict, room, reset: epoch_now + wait, now: epoch_now }
+    }
+
+    /// The report that must go ahead of a check of this budget, so that the check finds released places free.
+    pub(super) fn report_before(&mut self, key: &Key, now: u64) -> Option<Check> {
+        self.budgets.get_mut(key).filter(|held| held.has_changed).map(|held| held.report(key, now))
+    }
+
+    pub(super) fn changed_reports(&mut self, now: u64) -> Vec<Check> {
+        std::mem::take(&mut self.changed).iter().filter_map(|key| self.report_before(key, now)).collect()
+    }
+
+    /// Renewals, and the reports that an outage kept from arriving.
+    pub(super) fn due_reports(&mut self, now: u64) -> Vec<Check> {
+        if now < self.next_due {
+            return Vec::new();
+        }
+        // Those that are nearly due go along, so that this scan is rare however many budgets there are.
+        let is_due = |held: &Held| held.due <= now + held.terms.period.longest() / 6;
+        let due = self.budgets.iter_mut().filter(|(_, held)| is_due(held));
+        let reports = due.map(|(key, held)| held.report(key, now)).collect();
+        self.next_due = self.budgets.values().map(|held| held.due).min().unwrap_or(u64::MAX);
+        reports
+    }
+
+    pub(super) fn reported(&mut self, report: &Check, has_arrived: bool, now: u64) {
+        let Some(held) = self.budgets.get_mut(&report.key) else { return };
+        held.reports_under_way -= 1;
+        let is_idle = held.places + held.asked == 0 && held.reports_under_way == 0 && !held.has_changed;
+        if is_idle && (has_arrived || now >= held.lease_end) {
+            self.budgets.remove(&report.key);
+        } else if !has_arrived {
+            held.due = held.due.min(now + RETRY);
+            self.next_due = self.next_due.min(held.due);
+        }
+    }
+
+    /// At shutdown, when no request is left.
+    pub(super) fn release_all(&mut self) {
+        for key in Vec::from_iter(self.budgets.keys().cloned()) {
+            self.release(&key, u64::MAX);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The limiter's methods that name a rule and a caller.
+
+use super::RateLimiter;
+use super::rules::MAX_RULES;
+use crate::admission::charge::Charge;
+use crate::admission::decide::decide;
+use crate::admission::framework::Framework;
+use crate::admission::permit::Permit;
+use crate::admission::status::{CheckError, Usage};
+use crate::caller::Caller;
+use crate::engine::task::{Question, Reply, Ruling, Task};
+use crate::error::Error;
+use crate::rule::OnError;
+use crate::store::check::{Check, Op, Outcome};
+
+impl<F: Framework> RateLimiter<F> {
+    /// Spends `cost` from the caller's budget under the named rule.
+    ///
+    /// There is no request here, so the rule's hooks do not run. To apply its `count`, call [`Permit::conclude`].
+    ///
+    /// # Errors
+    /// [`CheckError::Refused`] if the caller may not go on, and [`CheckError::Failed`] if no rule has the name.
+    pub async fn check(&self, name: &str, caller: impl Into<Caller<'_>>, cost: u64) -> Result<Permit, CheckError> {
+        self.check_all([(name, caller, cost)]).await
+    }
+
+    /// Makes up to 16 charges as one decision: all of them, or none. Each is a rule's name, a caller and a cost.
+    ///
+    /// # Errors
+    /// As for [`check`](Self::check). A refusal is that of the rule with the longest wait.
+    pub fn check_all<'a, 'b, C: Into<Caller<'b>>, I: IntoIterator<Item = (&'a str, C, u64)>>(
+        &self,
+        charges: I,
+    ) -> impl Future<Output = Result<Permit, CheckError>> + use<'_, F, C, I> {
+        let charges = self.charges(charges);
+        async move {
+            let Some(charges) = charges? else { return Ok(Permit::default()) };
+            decide(self.shared(), charges).await.map(Permit::of).map_err(CheckError::Refused)
+        }
+    }
+
+    /// `None` while the limiter is disabled.
+    fn charges<'a, 'b>(
+        &self,
+        wanted: impl IntoIterator<Item = (&'a str, impl Into<Caller<'b>>, u64)>,
+    ) -> Result<Option<Vec<Charge>>, Error> {
+        let settings = self.shared().settings.load();
+        if !settings.options.enabled {
+            return Ok(None);
+        }
+        let wanted = wanted.into_iter().take(MAX_RULES + 1);
+        let mut charges = Vec::with_capacity(wanted.size_hint().0);
+        for (name, caller, cost) in wanted {
+            charges.push(Charge::new(settings.named(name)?, &caller.into(), Some(cost))?);
+        }
+        if charges.len() > MAX_RULES {
+            return Err(Error::Caller(format!("one decision takes at most {MAX_RULES} charges")));
+        }
+        Ok(Some(charges))
+    }
+
+    /// Reads the caller's budget from the store, and spends nothing.
+    ///
+    /// # Errors
+    /// If no rule has the name, or the store does not answer.
+    pub async fn peek(&self, name: &str, caller: impl Into<Caller<'_>>) -> Result<Usage, Error> {
+        let charge = Charge::new(self.settings().named(name)?, &caller.into(), None)?;
+        self.usage_of(charge).await
+    }
+
+    pub(super) async fn usage_of(&self, charge: Charge) -> Result<Usage, Error> {
+        let next_cost = charge.rule.info.cost.value.max(1);
+        let [standing, next] = self.ask_store([0, next_cost].map(|cost| charge.check(Op::Peek { cost }))).await?;
+        Ok(Usage::new(&charge, &standing, &next))
+    }
+
+    /// Gives the caller a full budget, and lifts their ban. Other instances follow within `remember_refusals`.
+    ///
+    /// # Errors
+    /// If no rule has the name, or the store does not answer.
+    pub async fn reset(&self, name: &str, caller: impl Into<Caller<'_>>) -> Result<(), Error> {
+        let charge = Charge::new(self.settings().named(name)?, &caller.into(), None)?;
+        let check = Check::reset(charge.key.clone(), charge.terms);
+        self.shared().engine.tell(Task::CorrectLocally(check.clone()));
+        let result = self.ask_store([check]).await;
+        self.shared().budgets.reset(&charge.key);
+        result.map(drop)
+    }
+
+    async fn ask_store<const N: usize>(&self, checks: [Check; N]) -> Result<[Outcome; N], Error> {
+        let engine = &self.shared().engine;
+        if !engine.is_started() {
+            return Err(Error::Store("the limiter is disabled, and has not connected".into()));
+        }
+        let question = Question { checks: checks.into_iter().collect(), on_error: OnError::Closed, is_late: false };
+        let outcomes: Vec<_> = match engine.ask(question).await {
+            Reply::Ruled(rulings) => rulings.iter().filter_map(Ruling::outcome).copied().collect(),
+            Reply::Scattered => Vec::new(),
+        };
+        outcomes.try_into().map_err(|_| Error::Store("no answer; `health` has the cause".into()))
+    }
+}

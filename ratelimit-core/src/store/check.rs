@@ -1,0 +1,130 @@
+//! What a store can be asked about one budget, and what it answers.
+
+use smallvec::SmallVec;
+
+use crate::caller::key::Key;
+use crate::rule::{Algorithm, Period};
+
+/// One operation on one budget.
+#[derive(Debug, Clone)]
+pub(crate) struct Check {
+    pub(crate) key: Key,
+    pub(crate) terms: Terms,
+    pub(crate) op: Op,
+}
+
+pub(crate) type Checks = SmallVec<[Check; 1]>;
+
+/// The numbers that a rule holds one caller to. The checks of a batch mostly share a few of these.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Terms {
+    pub(crate) algorithm: Algorithm,
+    pub(crate) period: Period,
+    pub(crate) calls: u64,
+    /// The most that one request can spend: the bucket's size, or else `calls`.
+    pub(crate) burst: u64,
+    /// A refusal under these terms does not refuse the rest of its job.
+    pub(crate) shadow: bool,
+    /// The length of a ban, in milliseconds. Above zero, the check also has a ban key.
+    pub(crate) ban: u64,
+    /// What a bucket with no state lacks when the warm-up begins.
+    pub(crate) cold_debt: u64,
+}
+
+impl Terms {
+    /// For the limiter's own keys, which belong to no rule.
+    pub(crate) const NONE: Self = Self {
+        algorithm: Algorithm::FixedWindow,
+        period: Period::Month,
+        calls: 0,
+        burst: 0,
+        shadow: false,
+        ban: 0,
+        cold_debt: 0,
+    };
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    /// Spends `cost` if it fits. A refundable charge cannot cause a ban until a `Settle` confirms it.
+    Charge { cost: u64, is_refundable: bool },
+    /// Judges part of a decision that is already refused: it can start a ban, but spends nothing.
+    Judge { cost: u64 },
+    /// Tells what a charge would hear, and changes nothing.
+    Peek { cost: u64 },
+    /// Gives back `refund` of the charge with this receipt, then spends `extra` whether it fits or not.
+    /// `confirmed` is the cost of that charge if it was refundable, and this is the first word on it.
+    Settle { receipt: Receipt, refund: u64, extra: u64, confirmed: u64 },
+    /// Makes the budget whole, and lifts its ban.
+    Reset,
+    /// States this server's whole count under `Concurrency`, and renews its lease. Besides what is `held`, the store
+    /// counts what it has given since the charge that was last `heard` of, up to what is `asked` and unanswered.
+    Places { held: u64, asked: u64, heard: Receipt },
+    /// Writes, and tries every command of the script.
+    Probe,
+}
+
+impl Op {
+    /// What it asks to spend, if that fits.
+    pub(crate) fn cost(self) -> u64 {
+        match self {
+            Self::Charge { cost, .. } | Self::Judge { cost } | Self::Peek { cost } => cost,
+            _ => 0,
+        }
+    }
+}
+
+impl Check {
+    /// Any `ban` brings the ban's key along, so a reset lifts one also where the rule has none for now.
+    pub(crate) fn reset(key: Key, terms: Terms) -> Self {
+        let ban = u64::from(terms.algorithm != Algorithm::Concurrency);
+        Self { key, terms: Terms { ban, ..terms }, op: Op::Reset }
+    }
+
+    /// The `Concurrency` places that it would take.
+    pub(crate) fn places(&self) -> u64 {
+        match self.op {
+            Op::Charge { cost, .. } if self.terms.algorithm == Algorithm::Concurrency => cost,
+            _ => 0,
+        }
+    }
+}
+
+/// What the script needs in order to find a charge again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Receipt {
+    /// When the script ran.
+    pub(super) time: u64,
+    pub(super) stamp: u64,
+    pub(super) mark: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Admitted(Receipt),
+    Exceeded,
+    Banned,
+    TooCostly,
+}
+
+/// The answer to one check.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Outcome {
+    pub(crate) verdict: Verdict,
+    /// What was left before the charge. Below zero in an overdraft.
+    pub(crate) room: i64,
+    /// When the budget is whole again, or when a refusal's wait ends. On the store's clock, as `now` is.
+    pub(crate) reset: u64,
+    pub(crate) now: u64,
+}
+
+pub(crate) type Outcomes = SmallVec<[Outcome; 1]>;
+
+impl Outcome {
+    pub(crate) fn receipt(&self) -> Option<Receipt> {
+        match self.verdict {
+            Verdict::Admitted(receipt) => Some(receipt),
+            _ => None,
+        }
+    }
+}
