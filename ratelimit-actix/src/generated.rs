@@ -10,7 +10,7 @@ pub use ratelimit_macros::__rate_limited;
 pub use crate::handler::{Site, handle};
 #[cfg(feature = "utoipa")]
 pub use crate::openapi::{Operation, Undocumented, operation};
-use crate::{Period, Statuses};
+use crate::{Anchor, Period, Statuses};
 
 /// Without utoipa there is nothing to know about an operation.
 #[cfg(not(feature = "utoipa"))]
@@ -98,6 +98,19 @@ pub const fn ban(period: Period) -> Duration {
         Period::Every(length) => length,
         _ => panic!("`ban` needs a fixed length, such as \"30d\""),
     }
+}
+
+#[track_caller]
+pub const fn wait(period: Period) -> Duration {
+    match period {
+        Period::Every(length) => length,
+        _ => panic!("`wait` needs a fixed length, such as \"2s\""),
+    }
+}
+
+#[track_caller]
+pub const fn anchor(text: &str) -> Anchor {
+    must(Anchor::parse(text))
 }
 
 #[track_caller]

@@ -55,7 +55,7 @@ pub use middleware::RateLimitMiddleware;
 pub use openapi::OpenApiLimits;
 pub use permit::Permit;
 pub use ratelimit_core::{
-    Algorithm, Caller, Claims, Error, Health, NodeHealth, NodeState, OnError, Origin, Period, Quota,
+    Algorithm, Anchor, Caller, Claims, Error, Health, NodeHealth, NodeState, OnError, Origin, Period, Quota,
     RateLimiterOptions, Reason, Refusal, RefusedCaller, Rule, RuleInfo, Scope, Sourced, Status, Statuses, TestClock,
     Usage, options,
 };

@@ -49,7 +49,7 @@ pub use clock::TestClock;
 pub use config::RateLimiterOptions;
 pub use error::Error;
 pub use limiter::RateLimiter;
-pub use rule::{Algorithm, OnError, Origin, Period, Quota, Rule, RuleInfo, Scope, Sourced, Statuses};
+pub use rule::{Algorithm, Anchor, OnError, Origin, Period, Quota, Rule, RuleInfo, Scope, Sourced, Statuses};
 pub use store::health::{Health, NodeHealth, NodeState};
 
 /// A named rule, for [`RateLimiter::check`].

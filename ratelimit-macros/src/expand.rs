@@ -68,12 +68,13 @@ pub(crate) fn limit(runtime: &TokenStream, fields: &[Field]) -> TokenStream {
         let span = field.span();
         let key = Ident::new(&field.key.to_string(), span);
         let private = respan(quote!(#runtime::__private), span);
-        let time = |period| if key == "ban" { quote_spanned!(span=> #private::ban(#period)) } else { period };
+        let time = |period| if key == "period" { period } else { quote_spanned!(span=> #private::#key(#period)) };
         let value = match &field.value {
             Value::Text(text) if key == "name" => {
                 name = Some(text);
                 continue;
             }
+            Value::Text(text) if key == "anchor" => quote_spanned!(span=> #private::anchor(#text)),
             Value::Text(text) => {
                 extras.push(quote!(.#key(#text)));
                 continue;

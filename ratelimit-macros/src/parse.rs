@@ -40,11 +40,12 @@ enum Kind {
 const ALGORITHMS: &[&str] = &["FixedWindow", "SlidingLog", "TokenBucket", "Hybrid", "SlidingWindow", "Concurrency"];
 
 /// Each field, its kind, and an example of a value.
-const FIELDS: [(&str, Kind, &str); 18] = [
+const FIELDS: [(&str, Kind, &str); 20] = [
     ("algorithm", Kind::Variant("Algorithm", ALGORITHMS), "Hybrid"),
     ("calls", Kind::Amount, "100"),
     ("period", Kind::Time, "\"15m\""),
     ("burst", Kind::Amount, "10"),
+    ("anchor", Kind::Text, "\"2026-01-31T09:00:00Z\""),
     ("scope", Kind::Variant("Scope", &["PerIp", "PerUser", "Global", "PerKey"]), "PerUser"),
     ("claim", Kind::Text, "\"sub\""),
     ("key_with", Kind::Hook, "api_key"),
@@ -56,6 +57,7 @@ const FIELDS: [(&str, Kind, &str); 18] = [
     ("count", Kind::Statuses, "[401, \"5xx\"]"),
     ("skip_if", Kind::Hook, "is_admin"),
     ("ban", Kind::Time, "\"15m\""),
+    ("wait", Kind::Time, "\"2s\""),
     ("shadow", Kind::Flag, "true"),
     ("on_error", Kind::Variant("OnError", &["Local", "Open", "Closed"]), "Closed"),
     ("skip", Kind::Flag, "true"),

@@ -15,7 +15,7 @@ async fn each_limit_is_exactly_where_it_is_said_to_be() {
 
     let rule = |algorithm| Limit::named("rule").algorithm(algorithm);
     let costing = |cost| rule(Hybrid).cost(cost);
-    let (year, million) = (secs(366 * 86_400), 1_000_000);
+    let year = secs(366 * 86_400);
     let edges = [
         (rule(FixedWindow).calls(1), rule(FixedWindow).calls(0), "`calls`"),
         (rule(FixedWindow).calls(MOST), rule(FixedWindow).calls(MOST + 1), "`calls`"),
@@ -31,8 +31,18 @@ async fn each_limit_is_exactly_where_it_is_said_to_be() {
         (rule(Hybrid).burst(5), rule(SlidingLog).burst(5), "`burst`"),
         (Limit::named("rule").period(Period::Month), Limit::named("rule").period(Period::Month).burst(1), "`burst`"),
         (rule(Hybrid).calls(5).burst(5), rule(Hybrid).calls(5).burst(6), "above `calls`"),
-        (rule(SlidingLog).calls(million).period(year), rule(SlidingLog).calls(million + 1).period(year), "a million"),
-        (rule(Hybrid).calls(MOST).period(ms(million)), rule(Hybrid).calls(MOST).period(ms(million + 1)), "a million"),
+        (Limit::named("rule").anchor("first"), rule(Hybrid).anchor("first"), "`anchor` works only"),
+        (
+            rule(FixedWindow).anchor("2028-02-29T00:00:00Z"),
+            rule(FixedWindow).anchor("2027-02-29T00:00:00Z"),
+            "no such day",
+        ),
+        (
+            rule(FixedWindow).anchor("2027-01-01 00:00:00-08:00"),
+            rule(FixedWindow).anchor("2027-01-01T00:00:00"),
+            "offset",
+        ),
+        (rule(Hybrid).wait(year), rule(Hybrid).wait(year + ms(1)), "`wait`"),
         (rule(Hybrid).ban(secs(1)), rule(Hybrid).ban(secs(1)).scope(Scope::Global), "`ban`"),
         (rule(Concurrency), rule(Concurrency).ban(secs(1)), "`ban`"),
         (rule(Concurrency), rule(Concurrency).count([200]), "`count`"),

@@ -347,7 +347,6 @@ async fn a_rule_that_cannot_work_stops_start_up_with_its_name_and_the_field() {
         (bad().period(secs(367 * 86_400)), json!({}), "`period` must be"),
         (bad().count([401, 99]), json!({}), "`count` must list"),
         (bad().burst(101), json!({}), "`burst` cannot be above `calls`"),
-        (bad().calls(1_000_001).period(secs(1001)), json!({}), "use SlidingWindow"),
         (bad().period(Period::Month), json!({ "algorithm": "TokenBucket" }), "only with FixedWindow"),
         (bad().ban(secs(1)), json!({ "scope": "Global" }), "`ban` with the Global scope"),
         (bad().burst(5), json!({ "tiers": { "low": { "calls": 4 } } }), "in tier `low`, `burst`"),

@@ -73,8 +73,8 @@ fn terms(rule: &Resolved, caller: &Caller<'_>) -> Result<Terms, Error> {
     let own = caller.quota.unwrap_or_default();
     let tier = caller.tier.and_then(|name| info.tier(name)).unwrap_or_default();
     let calls = own.calls.or(tier.calls).unwrap_or(info.calls.value);
-    if let Some(Quota { burst, .. }) = caller.quota
-        && let Some(flaw) = (Rule { calls: Some(calls), burst, ..info.fields() }).flaw()
+    if let Some(Quota { burst, anchor, .. }) = caller.quota
+        && let Some(flaw) = (Rule { calls: Some(calls), burst, anchor, ..info.fields() }).flaw()
     {
         return Err(Error::rule(&info.name, format!("in the caller's quota, {}", flaw.message)));
     }
@@ -95,6 +95,6 @@ fn terms(rule: &Resolved, caller: &Caller<'_>) -> Result<Terms, Error> {
         shadow: info.shadow.value,
         ban,
         cold_debt,
-        ..Terms::NONE
+        anchor: own.anchor.or(tier.anchor).or(info.anchor.map(|anchor| anchor.value)),
     })
 }

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::time::Duration;
 
 use super::framework::{Accepts, Framework};
-use crate::rule::{Algorithm, Declaration, OnError, Period, Quota, Rule, Scope, Statuses};
+use crate::rule::{Algorithm, Anchor, Declaration, OnError, Period, Quota, Rule, Scope, Statuses};
 
 /// A named rule, declared on the builder. Fields that it omits come from the config.
 ///
@@ -63,6 +63,8 @@ impl<F: Framework> Limit<F> {
         cost: u64,
         /// How long a caller who exceeds the rule stays refused.
         ban: Duration,
+        /// How long a request may wait for its budget, instead of being refused.
+        wait: Duration,
         /// What happens when Redis does not answer.
         on_error: OnError,
     }
@@ -71,6 +73,16 @@ impl<F: Framework> Limit<F> {
     #[must_use]
     pub fn period(self, period: impl Into<Period>) -> Self {
         self.with(Rule::new().period(period.into()))
+    }
+
+    /// Where windows start: a `SystemTime`, an RFC 3339 time, or `"first"`. Implies `FixedWindow`.
+    #[must_use]
+    pub fn anchor(mut self, anchor: impl TryInto<Anchor, Error: std::fmt::Display>) -> Self {
+        match anchor.try_into() {
+            Ok(anchor) => self.declaration.fields.anchor = Some(anchor),
+            Err(problem) => self.declaration.mistake = Some(format!("`anchor`: {problem}")),
+        }
+        self
     }
 
     /// The claim that identifies the user. Implies `PerUser`.

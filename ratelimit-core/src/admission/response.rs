@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use super::admit::Gate;
 use super::framework::Framework;
 use super::status::{Reason, Refusal, Status};
-use crate::config::{Headers, RateLimiterOptions};
+use crate::config::{Headers, RateLimiterOptions, ResetHeader};
 use crate::rule::{Algorithm, Period};
 use crate::telemetry::log_mistake;
 
@@ -79,11 +79,12 @@ pub(crate) fn epoch_seconds(time: SystemTime) -> u64 {
 #[derive(Clone, Copy)]
 pub(super) struct HeaderStyle {
     headers: Headers,
+    reset: ResetHeader,
 }
 
 impl HeaderStyle {
     pub(super) fn of(options: &RateLimiterOptions) -> Self {
-        Self { headers: options.headers }
+        Self { headers: options.headers, reset: options.reset_header }
     }
 
     pub(super) fn describe(self, status: &Status, mut add: impl FnMut(Header, &str)) {
@@ -91,7 +92,11 @@ impl HeaderStyle {
             let mut digits = itoa::Buffer::new();
             add(Header::Limit, digits.format(status.limit()));
             add(Header::Remaining, digits.format(status.remaining()));
-            add(Header::Reset, digits.format(epoch_seconds(status.reset())));
+            let reset = match self.reset {
+                ResetHeader::Epoch => epoch_seconds(status.reset()),
+                ResetHeader::Seconds => seconds(status.reset_after()),
+            };
+            add(Header::Reset, digits.format(reset));
         }
         if matches!(self.headers, Headers::Ietf | Headers::Both) {
             let (name, remaining, reset) = (policy_name(status), status.remaining(), seconds(status.reset_after()));

@@ -119,7 +119,7 @@ impl Refusal {
     pub(crate) fn of(charge: &Charge, outcome: &Outcome) -> Option<Self> {
         let reason = match outcome.verdict {
             Verdict::Admitted(_) => return None,
-            Verdict::Exceeded => Reason::Exceeded,
+            Verdict::Exceeded | Verdict::Reserved => Reason::Exceeded,
             Verdict::Banned => Reason::Banned,
             Verdict::TooCostly => Reason::TooCostly,
         };

@@ -52,6 +52,10 @@ table! {
         timeout: Duration = Duration::from_millis(250),
         /// How long a refusal is repeated without asking Redis. Default 1 second; zero always asks.
         remember_refusals: Duration = Duration::from_secs(1),
+        /// The fewest servers that a share is reckoned for in an outage, whatever Redis last said. Default 1.
+        min_instances: u64 = 1,
+        /// Whether busy callers are admitted from units that the store has set aside for this server. Default true.
+        reserve: bool = true,
         /// The peers whose `client_ip_header` is believed. Default none.
         trusted_proxies: Vec<Network> = Vec::new(),
         /// `x-forwarded-for` (the default), `forwarded`, or a header that holds one address.
@@ -62,6 +66,8 @@ table! {
         exempt_ips: Vec<Network> = Vec::new(),
         /// Which headers describe the budget. Default `x-ratelimit`.
         headers: Headers = Headers::XRateLimit,
+        /// Whether `X-RateLimit-Reset` is a time or a wait. Default `epoch`.
+        reset_header: ResetHeader = ResetHeader::Epoch,
         /// False admits everything. Default true.
         enabled: bool = true,
         /// The tokens that each `Global` bucket starts with, in a store that has never seen `key_prefix`.
@@ -78,6 +84,16 @@ table! {
         sentinel: Credentials = Credentials::default(),
         /// Values for single rules, by name. They outrank the code's.
         rules: BTreeMap<String, RuleOptions> = BTreeMap::new(),
+    }
+}
+
+named_enum! {
+    /// What `X-RateLimit-Reset` holds.
+    ResetHeader {
+        /// The time, in seconds since the epoch.
+        Epoch = "epoch",
+        /// The wait, in seconds.
+        Seconds = "seconds",
     }
 }
 
@@ -201,12 +217,14 @@ impl Setting for RuleOptions {
         keys.update("calls", &mut self.rule.calls, None)?;
         keys.update("period", &mut self.rule.period, None)?;
         keys.update("burst", &mut self.rule.burst, None)?;
+        keys.update("anchor", &mut self.rule.anchor, None)?;
         keys.update("scope", &mut self.rule.scope, None)?;
         keys.update("claim", &mut self.claim, None)?;
         keys.update("per_path", &mut self.rule.per_path, None)?;
         keys.update("cost", &mut self.rule.cost, None)?;
         keys.update("count", &mut self.rule.count, None)?;
         keys.update("ban", &mut self.rule.ban, None)?;
+        keys.update("wait", &mut self.rule.wait, None)?;
         keys.update("shadow", &mut self.rule.shadow, None)?;
         keys.update("on_error", &mut self.rule.on_error, None)?;
         keys.update("tiers", &mut self.tiers, BTreeMap::new())?;
@@ -217,7 +235,9 @@ impl Setting for RuleOptions {
 impl Setting for Quota {
     fn update(&mut self, _: Self, change: Change) -> Result<(), String> {
         let mut keys = Keys::of(change);
-        keys.update("calls", &mut self.calls, None)?;
+        let mut calls = self.calls.map(value::TierCalls);
+        keys.update("calls", &mut calls, None)?;
+        self.calls = calls.map(|calls| calls.0);
         keys.update("burst", &mut self.burst, None)?;
         keys.refuse_unknown()
     }
@@ -256,6 +276,7 @@ impl RateLimiterOptions {
                 !(1..=64).contains(&self.key_prefix.len()) || !self.key_prefix.bytes().all(is_prefix),
                 "`key_prefix` must be 1 to 64 ASCII characters, with no spaces or braces",
             ),
+            (!(1..=1_000_000).contains(&self.min_instances), "`min_instances` must be from 1 to 1000000"),
             (self.default_claim.is_empty(), "`default_claim` cannot be empty"),
             (
                 !(Duration::from_millis(1)..=Duration::from_secs(30)).contains(&self.timeout),

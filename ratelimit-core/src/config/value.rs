@@ -34,7 +34,14 @@ macro_rules! values {
     )+};
 }
 
+/// A tier's `calls`, which may be unlimited.
+#[derive(Clone, PartialEq)]
+pub(super) struct TierCalls(pub(super) u64);
+
 values! {
+    TierCalls => |text| Ok(Self(crate::rule::Quota::parse_calls(text)?)),
+    crate::rule::Anchor => |text| Ok(text.parse()?),
+    super::ResetHeader => str::parse,
     String => |text| Ok(text.into()),
     u64 => |text| text.parse().map_err(|_| "expected a whole number, in digits alone".into()),
     u8 => |text| text.trim_start_matches('/').parse().map_err(|_| "expected a number of bits from 1 to 128".into()),

@@ -108,7 +108,14 @@ impl Places {
             cost if cost > room => (Verdict::Exceeded, terms.period.longest().min(1000)),
             _ => (Verdict::Admitted(Receipt::default()), terms.period.longest()),
         };
-        Outcome { verdict, room, reset: epoch_now + wait, now: epoch_now }
+        Outcome {
+            verdict,
+            room,
+            reset: epoch_now + wait,
+            more_at: epoch_now + wait.min(1000),
+            reserved: 0,
+            now: epoch_now,
+        }
     }
 
     /// The report that must go ahead of a check of this budget, so that the check finds released places free.

@@ -18,11 +18,16 @@ pub(crate) struct Declaration {
     pub(crate) has_cost_with: bool,
     /// Whether any use of the name has a `cost` or a `cost_with`.
     pub(crate) states_cost: bool,
+    /// A value that a setter could not read.
+    pub(crate) mistake: Option<String>,
 }
 
 impl Declaration {
     /// The mistakes that show before the config is known.
     pub(crate) fn validate(&self) -> Result<(), Error> {
+        if let Some(mistake) = &self.mistake {
+            return Err(Error::rule(&self.name, mistake));
+        }
         let problem = match self.fields.flaw() {
             _ if self.name.trim().is_empty() => "`name` cannot be empty",
             _ if self.has_cost_with && self.fields.cost.is_some() => {

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
+use crate::rule::anchor::Anchor;
 use crate::rule::period::{DAY, Period};
 use crate::rule::spelling::named_enum;
 use crate::rule::statuses::Statuses;
 
 /// The largest `calls`, `burst` and `cost`.
 pub(crate) const MAX_AMOUNT: u64 = 1_000_000_000_000;
-const MAX_LOG_ENTRIES: u64 = 1_000_000;
 /// A lease is renewed after a third of its length, on a clock that ticks every 50 ms.
 const MIN_LEASE: u64 = 200;
 
 named_enum! {
     /// How a rule decides.
     Algorithm {
-        /// Admits `calls` in each window of one `period`. Windows are aligned to the epoch.
+        /// Admits `calls` in each window of one `period`. Windows start at the `anchor`, or else the epoch.
         FixedWindow = "FixedWindow",
         /// Admits while no span of one `period` holds more than `calls`. Exact.
         SlidingLog = "SlidingLog",
@@ -74,32 +74,6 @@ named_enum! {
     }
 }
 
-/// One caller's numbers, from a tier or a `quota_with` hook. What is absent comes from the rule.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Quota {
-    /// Replaces the rule's `calls`.
-    pub calls: Option<u64>,
-    /// Replaces the rule's `burst`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub burst: Option<u64>,
-}
-
-impl Quota {
-    /// A quota of `calls` each period.
-    pub const fn new(calls: u64) -> Self {
-        Self { calls: Some(calls), burst: None }
-    }
-
-    /// Sets the bucket's size too.
-    #[must_use]
-    pub const fn burst(mut self, burst: u64) -> Self {
-        self.burst = Some(burst);
-        self
-    }
-}
-
 macro_rules! fields {
     ($($(#[$doc:meta])* $field:ident: $type:ty,)+) => {
         /// A rule's fields, each optional. Layers of them are merged with [`or`](Self::or).
@@ -142,6 +116,8 @@ fields! {
     period: Period,
     /// The bucket's size, for `TokenBucket` and `Hybrid`.
     burst: u64,
+    /// Where a `FixedWindow`'s windows start.
+    anchor: Anchor,
     /// Who shares a budget.
     scope: Scope,
     /// Whether each concrete path has a budget of its own.
@@ -152,6 +128,8 @@ fields! {
     count: Statuses,
     /// How long a caller who exceeds the rule stays refused.
     ban: Duration,
+    /// How long a request may wait for its budget, instead of being refused.
+    wait: Duration,
     /// Whether to count and report, but never refuse.
     shadow: bool,
     /// What happens when Redis does not answer.
@@ -171,7 +149,7 @@ const fn is_span(length: Duration) -> bool {
 impl Rule {
     /// The first mistake among the fields that are present. The attribute runs this while compiling.
     pub(crate) const fn flaw(&self) -> Option<Flaw> {
-        use Algorithm::{Concurrency, FixedWindow, Hybrid, SlidingLog};
+        use Algorithm::{Concurrency, FixedWindow, Hybrid};
 
         let (field, message) = match *self {
             Self { calls: Some(calls), .. } if calls == 0 || calls > MAX_AMOUNT => {
@@ -204,10 +182,11 @@ impl Rule {
             Self { algorithm: Some(Hybrid), burst: Some(burst), calls: Some(calls), .. } if burst > calls => {
                 ("burst", "`burst` cannot be above `calls` with Hybrid; lower it, or use TokenBucket")
             }
-            Self { algorithm: Some(SlidingLog | Hybrid), calls: Some(calls), period: Some(period), .. }
-                if calls > MAX_LOG_ENTRIES && period.longest() > MAX_LOG_ENTRIES =>
-            {
-                ("calls", "these `calls` and `period` could make a log of over a million entries; use SlidingWindow")
+            Self { anchor: Some(_), algorithm: Some(algorithm), .. } if !matches!(algorithm, FixedWindow) => {
+                ("anchor", "`anchor` works only with FixedWindow; use that, or remove it")
+            }
+            Self { wait: Some(length), .. } if !length.is_zero() && !is_span(length) => {
+                ("wait", "`wait` must be whole milliseconds, up to 366 days")
             }
             Self { ban: Some(_), scope: Some(Scope::Global), .. } => {
                 ("ban", "`ban` with the Global scope would let one caller lock everyone out; remove it")

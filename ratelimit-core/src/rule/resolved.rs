@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::period::DAY;
 use super::spelling::spells;
-use super::{Algorithm, Declaration, OnError, Period, Quota, Rule, Scope, Statuses};
+use super::{Algorithm, Anchor, Declaration, OnError, Period, Quota, Rule, Scope, Statuses};
 use crate::error::Error;
 
 /// What the config says of one rule: in its own section, and in the defaults.
@@ -75,6 +75,8 @@ pub struct RuleInfo {
     pub period: Sourced<Period>,
     /// The bucket's size, where it is not simply `calls`.
     pub burst: Option<Sourced<u64>>,
+    /// Where a `FixedWindow`'s windows start, if not at the epoch.
+    pub anchor: Option<Sourced<Anchor>>,
     /// Who shares a budget.
     pub scope: Sourced<Scope>,
     /// The claim that identifies the user under `PerUser`.
@@ -87,6 +89,8 @@ pub struct RuleInfo {
     pub count: Option<Sourced<Statuses>>,
     /// How long a caller who exceeds the rule stays refused.
     pub ban: Option<Sourced<Period>>,
+    /// How long a request may wait for its budget.
+    pub wait: Option<Sourced<Period>>,
     /// Whether the rule only counts and reports.
     pub shadow: Sourced<bool>,
     /// What happens when Redis does not answer.
@@ -117,10 +121,12 @@ impl RuleInfo {
         }
 
         let period = Sourced::pick(config.period, code.period, defaults.period);
-        let usual = if period.value == Period::Month { Algorithm::FixedWindow } else { defaults.algorithm };
+        let needs_window = period.value == Period::Month || config.anchor.or(code.anchor).is_some();
+        let usual = if needs_window { Algorithm::FixedWindow } else { defaults.algorithm };
         let algorithm = Sourced::pick(config.algorithm, code.algorithm, usual);
-        // Config cannot unset a field, so moving a rule off its bucket has to leave `burst` behind.
+        // Config cannot unset a field, so a rule that it moves to another algorithm leaves `burst` and `anchor` behind.
         let keeps_bucket = algorithm.from != Origin::Config || algorithm.value.has_bucket();
+        let keeps_window = algorithm.from != Origin::Config || algorithm.value == Algorithm::FixedWindow;
 
         let hooks = [
             declaration.key_with.map(|_| "key_with"),
@@ -133,12 +139,14 @@ impl RuleInfo {
             calls: Sourced::pick(config.calls, code.calls, defaults.calls),
             period,
             burst: Sourced::given(config.burst, code.burst.filter(|_| keeps_bucket)),
+            anchor: Sourced::given(config.anchor, code.anchor.filter(|_| keeps_window)),
             scope: Sourced::pick(config.scope, code.scope, defaults.scope),
             claim: Sourced::pick(claim, declaration.claim.clone(), defaults.claim),
             per_path: Sourced::pick(config.per_path, code.per_path, false),
             cost: Sourced::pick(config.cost, code.cost, 1),
             count: Sourced::given(config.count, code.count),
             ban: Sourced::given(config.ban.map(Period::Every), code.ban.map(Period::Every)),
+            wait: Sourced::given(config.wait.map(Period::Every), code.wait.map(Period::Every)),
             shadow: Sourced::pick(config.shadow, code.shadow, false),
             on_error: Sourced::pick(config.on_error, code.on_error, defaults.on_error),
             tiers,
@@ -153,7 +161,7 @@ impl RuleInfo {
             return Some(format!("{} (it is {}, {} per {})", flaw.message, algorithm.value, calls.value, period.value));
         }
         for (tier, quota) in &self.tiers {
-            if let Some(flaw) = (Rule { calls: quota.calls, burst: quota.burst, ..Rule::new() }).or(fields).flaw() {
+            if let Some(flaw) = quota.flaw(fields) {
                 return Some(format!("in tier `{tier}`, {}", flaw.message));
             }
         }
@@ -185,13 +193,13 @@ impl RuleInfo {
 
     /// The effective values as one rule, for validation.
     pub(crate) fn fields(&self) -> Rule {
+        let length = |time: Sourced<Period>| if let Period::Every(length) = time.value { Some(length) } else { None };
         Rule {
             burst: self.burst.map(|burst| burst.value),
             count: self.count.map(|count| count.value),
-            ban: match self.ban {
-                Some(Sourced { value: Period::Every(length), .. }) => Some(length),
-                _ => None,
-            },
+            anchor: self.anchor.map(|anchor| anchor.value),
+            ban: self.ban.and_then(length),
+            wait: self.wait.and_then(length),
             ..Rule::new()
                 .algorithm(self.algorithm.value)
                 .calls(self.calls.value)

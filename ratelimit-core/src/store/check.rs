@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::caller::key::Key;
-use crate::rule::{Algorithm, Period};
+use crate::rule::{Algorithm, Anchor, Period};
 
 /// One operation on one budget.
 #[derive(Debug, Clone)]
@@ -20,6 +20,8 @@ pub(crate) type Checks = SmallVec<[Check; 1]>;
 pub(crate) struct Terms {
     pub(crate) algorithm: Algorithm,
     pub(crate) period: Period,
+    /// Where a `FixedWindow`'s windows start, if not at the epoch.
+    pub(crate) anchor: Option<Anchor>,
     pub(crate) calls: u64,
     /// The most that one request can spend: the bucket's size, or else `calls`.
     pub(crate) burst: u64,
@@ -36,6 +38,7 @@ impl Terms {
     pub(crate) const NONE: Self = Self {
         algorithm: Algorithm::FixedWindow,
         period: Period::Month,
+        anchor: None,
         calls: 0,
         burst: 0,
         shadow: false,
@@ -105,6 +108,8 @@ pub(crate) enum Verdict {
     Exceeded,
     Banned,
     TooCostly,
+    /// It would fit but for units that are reserved. `reset` is when the last of those lapses.
+    Reserved,
 }
 
 /// The answer to one check.
@@ -115,6 +120,10 @@ pub(crate) struct Outcome {
     pub(crate) room: i64,
     /// When the budget is whole again, or when a refusal's wait ends. On the store's clock, as `now` is.
     pub(crate) reset: u64,
+    /// After an admission, when more can be spent than is left now.
+    pub(crate) more_at: u64,
+    /// The units that were set aside for this server, if it asked for any.
+    pub(crate) reserved: u64,
     pub(crate) now: u64,
 }
 

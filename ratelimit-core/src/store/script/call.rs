@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use hashlink::DefaultHashBuilder;
+use hashbrown::DefaultHashBuilder;
 
 use super::Header;
 use crate::clock::millis;
@@ -114,7 +114,7 @@ impl Plan {
     }
 
     fn encode(&self, bytes: &mut Vec<u8>) {
-        let Terms { algorithm, period, calls, burst, shadow, ban, cold_debt } = self.terms;
+        let Terms { algorithm, period, calls, burst, shadow, ban, cold_debt, .. } = self.terms;
         let period = match period {
             Period::Every(length) => millis(length),
             Period::Month => 0,
@@ -216,7 +216,7 @@ impl<'a> Reply<'a> {
                 ..0 => Verdict::TooCostly,
                 _ => Verdict::Admitted(Receipt { time: now, stamp: stamp as u64, mark }),
             };
-            outcomes.push(Outcome { verdict, room, reset, now });
+            outcomes.push(Outcome { verdict, room, reset, more_at: reset, reserved: 0, now });
         }
         outcomes
     }
