@@ -3,14 +3,15 @@
 
 local plans = {}
 for index = 1, plan_count do
-  local op, code, is_stacked, shadow, times, period, calls, burst, cost, cold_debt, ban, pending
-  op, code, is_stacked, shadow, times, period, calls, burst, cost, cold_debt, ban, pending, cursor =
-    struct.unpack('<ssBBBddddddd', ARGV[1], cursor)
+  local op, code, is_stacked, shadow, times, period, calls, burst, cost, cold_debt, ban, pending, first, anchor, zone
+  op, code, is_stacked, shadow, times, period, calls, burst, cost, cold_debt, ban, pending, first, anchor, zone, cursor =
+    struct.unpack('<ssBBBdddddddddd', ARGV[1], cursor)
   local algorithm = use(code == 'hy' and burst == calls and cold_debt == 0 and 'sl' or code)
   local plan = {
     run = algorithm.charge, algorithm = algorithm,
     period = period, calls = calls, burst = burst, cost = cost, cold_debt = cold_debt,
   }
+  if code == 'fw' then plan.anchor, plan.zone = first == 0 and anchor, zone end
   if op ~= 'charge' or cost > burst then use('operations')(plan, op, times) end
   if is_stacked == 1 or ban > 0 then use('stack')(plan, op, shadow == 1, ban, pending) end
   plans[index] = plan

@@ -34,11 +34,32 @@ local function fill(plan, state, slot, at)
   return stamp, room, reset, mark, spent, expires, expired
 end
 
+local function write_back(plan, state, slot, at)
+  local spent_at, real_now, units, algorithm = nil, now, plan.cost, plan.algorithm
+  spent_at, cursor = decode('<d', ARGV[1], cursor)
+  spent_at = math.min(spent_at, now)
+  if algorithm.has_passed then
+    if algorithm.has_passed(plan, state, spent_at) then return 0, 0, now, 0 end
+  elseif spent_at + plan.period <= now then
+    return 0, 0, now, 0
+  end
+  now = spent_at
+  if algorithm.overdraft then
+    plan.cost = 0
+    local _, room = algorithm.charge(plan, state, slot, at)
+    plan.cost = math.max(math.min(units, room + algorithm.overdraft(plan)), 0)
+  end
+  local stamp, room, reset, mark, spent, expires = algorithm.charge(plan, state, slot, at)
+  now, plan.cost = real_now, units
+  return stamp, room, reset, mark, spent, expires
+end
+
 return function(plan, op, times)
   if op == 'charge' or op == 'peek' or op == 'doomed' then
     plan.run = plan.cost > plan.burst and never or peek
   else
-    plan.run = op == 'settle' and settle or op == 'fill' and fill or plan.algorithm[op] or use('upkeep')[op]
+    plan.run = op == 'write_back' and write_back or op == 'settle' and settle or op == 'fill' and fill
+      or plan.algorithm[op] or use('upkeep')[op]
     plan.forced, plan.times = true, times
   end
 end

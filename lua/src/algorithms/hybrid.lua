@@ -31,4 +31,6 @@ local function refund(plan, state, slot)
   return front and front .. sub(both, BUCKET_SIZE + 1) or both, expires, log_expired and expires
 end
 
-return { charge = charge, refund = refund }
+local function overdraft(plan) return plan.calls - 1 end
+
+return { overdraft = overdraft, charge = charge, refund = refund }

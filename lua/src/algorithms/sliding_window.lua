@@ -50,4 +50,6 @@ local function refund(plan, state)
   return encode(STATE, FORMAT, since, time, current, previous), opened + 2 * period, expired
 end
 
-return { charge = charge, refund = refund }
+local function overdraft(plan) return plan.calls - plan.burst end
+
+return { overdraft = overdraft, charge = charge, refund = refund }

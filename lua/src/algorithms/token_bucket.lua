@@ -84,4 +84,6 @@ local function after(time, spent)
   return encode(STATE, BUCKET_FORMAT, now, time, 0, MOST, spent, 0, 0, 0)
 end
 
-return { charge = charge, refund = refund, after = after }
+local function overdraft(plan) return plan.calls - 1 end
+
+return { overdraft = overdraft, charge = charge, refund = refund, after = after }

@@ -34,6 +34,14 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
+    /// Whether servers may hold reservations on a budget under these terms, which every charge must then honour.
+    pub(crate) fn can_reserve(&self) -> bool {
+        /// Smaller limits stay exact to the millisecond, and in every header.
+        const LEAST: u64 = 200;
+
+        self.calls >= LEAST && self.burst >= LEAST && self.algorithm != Algorithm::Concurrency && self.ban == 0
+    }
+
     /// For the limiter's own keys, which belong to no rule.
     pub(crate) const NONE: Self = Self {
         algorithm: Algorithm::FixedWindow,
@@ -47,6 +55,11 @@ impl Terms {
     };
 }
 
+/// Names a reservation in the store. It is below 2^52, and no two servers use the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct HoldId(pub(crate) u64);
+
+/// Times are epoch milliseconds on the store's clock, and lengths of time are milliseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
     /// Spends `cost` if it fits. A refundable charge cannot cause a ban until a `Settle` confirms it.
@@ -58,7 +71,15 @@ pub(crate) enum Op {
     /// Gives back `refund` of the charge with this receipt, then spends `extra` whether it fits or not.
     /// `confirmed` is the cost of that charge if it was refundable, and this is the first word on it.
     Settle { receipt: Receipt, refund: u64, extra: u64, confirmed: u64 },
-    /// Makes the budget whole, and lifts its ban.
+    /// Charges what a server admitted alone, whether it fits or not, as of `spent_at`. It is dropped if its window or
+    /// period has passed, and cut so that an overdraft ends within one period. Its receipt can be refunded in parts.
+    WriteBack { units: u64, spent_at: u64 },
+    /// Charges `cost` and, if the whole job is admitted, asks for a hold of up to `units`. The hold may be used for
+    /// `life`, and is charged in full unless it is reported within `patience` after that.
+    Reserve { cost: u64, hold: HoldId, units: u64, life: u64, patience: u64 },
+    /// Ends a hold: charges `used` as of `used_at`, and frees the rest. Its receipt can be refunded in parts.
+    Report { hold: HoldId, used: u64, used_at: u64 },
+    /// Makes the budget whole, drops its holds, and lifts its ban.
     Reset,
     /// States this server's whole count under `Concurrency`, and renews its lease. Besides what is `held`, the store
     /// counts what it has given since the charge that was last `heard` of, up to what is `asked` and unanswered.
@@ -71,7 +92,7 @@ impl Op {
     /// What it asks to spend, if that fits.
     pub(crate) fn cost(self) -> u64 {
         match self {
-            Self::Charge { cost, .. } | Self::Judge { cost } | Self::Peek { cost } => cost,
+            Self::Charge { cost, .. } | Self::Judge { cost } | Self::Peek { cost } | Self::Reserve { cost, .. } => cost,
             _ => 0,
         }
     }

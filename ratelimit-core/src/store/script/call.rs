@@ -7,7 +7,7 @@ use hashbrown::DefaultHashBuilder;
 
 use super::Header;
 use crate::clock::millis;
-use crate::rule::{Algorithm, Period};
+use crate::rule::{Algorithm, Anchor, Period};
 use crate::store::check::{Check, Op, Outcome, Outcomes, Receipt, Terms, Verdict};
 
 const NUMBERS_PER_CHECK: usize = 4;
@@ -106,6 +106,8 @@ impl Plan {
             Op::Judge { cost } => ("doomed", cost, 0),
             Op::Peek { cost } => ("peek", cost, 0),
             Op::Settle { extra, confirmed, .. } => ("settle", extra, -confirmed.cast_signed()),
+            Op::Reserve { cost, .. } => ("charge", cost, 0),
+            Op::WriteBack { units, .. } | Op::Report { used: units, .. } => ("write_back", units, 0),
             Op::Reset => ("reset", 0, 0),
             Op::Places { .. } => ("report", 0, 0),
             Op::Probe => ("probe", 0, 0),
@@ -126,6 +128,11 @@ impl Plan {
         bytes.extend([self.is_stacked.into(), shadow.into(), self.times]);
         push_doubles(bytes, [period, calls, burst, self.cost, cold_debt, ban].map(|n| n as f64));
         push_doubles(bytes, [self.pending as f64]);
+        let (is_first, anchor, zone) = match self.terms.anchor {
+            Some(Anchor::At { millis, offset }) => (false, millis, i64::from(offset) * 60_000),
+            other => (other.is_some(), 0, 0),
+        };
+        push_doubles(bytes, [is_first.into(), anchor as f64, zone as f64]);
     }
 }
 
@@ -148,6 +155,9 @@ fn encode(header: Header, entries: &[Entry<'_>]) -> ([Vec<u8>; 2], Vec<(usize, u
             }
             Op::Places { held, asked, heard } => {
                 push_doubles(&mut receipts, [held as f64, asked as f64, heard.mark as f64])
+            }
+            Op::WriteBack { spent_at, .. } | Op::Report { used_at: spent_at, .. } => {
+                push_doubles(&mut receipts, [spent_at as f64])
             }
             _ => {}
         }
