@@ -58,11 +58,13 @@ fn routes(config: &mut web::ServiceConfig) {
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
 
-    let mut jwt = JwtOptions::default();
-    jwt.secret = Some(DEMO_SECRET.into());
-    let mut options = RateLimiterOptions::memory();
-    options.jwt = Some(jwt);
-    let options = options.with_env()?;
+    let mut options = RateLimiterOptions::memory().with_env()?;
+    // The demo secret gives way to keys from the environment, such as RATE_LIMITER__JWT__JWKS_URL.
+    if options.jwt.is_none() {
+        let mut jwt = JwtOptions::default();
+        jwt.secret = Some(DEMO_SECRET.into());
+        options.jwt = Some(jwt);
+    }
     let store = options.store.clone();
     let limiter = RateLimiter::new(options).await?;
 

@@ -26,8 +26,8 @@ fn fuzz<S: Strategy>(input: S, check: impl Fn(S::Value)) {
 
 #[actix_web::test]
 async fn nothing_that_a_client_writes_changes_its_address() {
-    for header in ["x-forwarded-for", "forwarded"] {
-        let section = json!({ "client_ip_header": header, "trusted_proxies": ["10.0.0.0/8"] });
+    for (header, hops) in [("x-forwarded-for", 0), ("forwarded", 0), ("x-forwarded-for", 1), ("forwarded", 1)] {
+        let section = json!({ "client_ip_header": header, "trusted_proxies": ["10.0.0.0/8"], "trusted_hops": hops });
         let limiter = builder(section).build().await.unwrap();
         let resolve = |lines: &[&[u8]]| {
             let request = TestRequest::default().peer_addr(([10, 0, 0, 1], 1).into());

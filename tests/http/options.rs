@@ -1,6 +1,6 @@
 //! Options from files and the environment.
 
-use ratelimit_actix::options::{StoreUrl, TlsVerify};
+use ratelimit_actix::options::{Credentials, StoreUrl, TlsVerify};
 use ratelimit_actix::{Algorithm, Error, OnError, Period, RateLimiterOptions};
 
 use crate::harness::{assert_contains, example, ms, secs};
@@ -195,7 +195,20 @@ fn a_mistake_names_the_key_and_what_is_allowed() {
         ("key_prefix = 'a{b}'", "`key_prefix` must be"),
         ("client_ip_header = 'a, b'", "the name of one header"),
         ("on_error = 'open'\nFailOpen = true", "one option"),
-        ("jwt.issuer = 'us'", "either `secret` or `public_key_file`"),
+        ("jwt.issuer = 'us'", "exactly one of `secret`, `public_key_file`, `jwks_file` and `jwks_url`"),
+        ("jwt = { secret = 'hunter2', jwks_file = 'a', audience = 'a' }", "exactly one of"),
+        ("jwt.secret = []", "exactly one of"),
+        ("jwt.secret = ['hunter2', '']", "`jwt.secret`: it is empty"),
+        ("jwt.public_key_file = 'a.pem'", "`jwt.audience` is required with public keys"),
+        ("jwt.jwks_file = 'a.json'", "`jwt.audience` is required with public keys"),
+        ("jwt.jwks_url = 'https://localhost'", "`jwt.audience` is required with public keys"),
+        ("jwt = { jwks_file = 'a', audience = ['*', 'api'] }", "must stand alone"),
+        ("jwt = { secret = 'hunter2', leeway = 5000 }", "`jwt.leeway` must be at most 1 hour"),
+        ("trusted_proxies = ['0.0.0.0/0']", "set `trusted_hops`"),
+        ("trusted_proxies = ['unix', '::/0']", "set `trusted_hops`"),
+        ("trusted_proxies = ['::ffff:0:0/96']", "set `trusted_hops`"),
+        ("trusted_proxies = ['0.0.0.0/1', '128.0.0.0/1']", "set `trusted_hops`"),
+        ("trusted_hops = 17", "`trusted_hops` must be from 0 to 16"),
         ("jwt.secret = ''", "`jwt.secret`: it is empty"),
         ("jwt.audience = ''", "`jwt.audience`: it is empty"),
         ("jwt.issuer = 'CN=a, O=b'", "goes in a list"),
@@ -251,6 +264,14 @@ fn the_environment_outranks_the_file() {
     assert!(secrets.contains("redis://cache:6379/0") && !secrets.contains("hunter2"), "{secrets}");
     assert_contains(printed(None, &[]), "`store` is required");
     assert_contains(printed(None, &[("RATE_LIMITER__STOER", "memory://")]), "did you mean `store`?");
+}
+
+#[test]
+fn an_empty_username_is_the_default_user() {
+    let login = Credentials::new("", "hunter2");
+    assert_eq!((&login.username, &login.password), (&None, &Some("hunter2".into())));
+    assert_eq!(Credentials::new("me", String::from("pw")).username.as_deref(), Some("me"));
+    assert!(!format!("{login:?}").contains("hunter2"));
 }
 
 #[test]

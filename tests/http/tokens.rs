@@ -49,7 +49,7 @@ fn signed(claims: Value) -> String {
 
 #[actix_web::test]
 async fn only_a_verified_and_current_token_makes_a_user() {
-    let judge = Judge::new(json!({ "secret": SECRET })).await;
+    let judge = Judge::new(json!({ "secret": SECRET, "leeway": 0 })).await;
     let alice = json!({ "sub": "alice" });
     let payload = signed(alice.clone()).split('.').nth(1).unwrap().to_owned();
     let cases = [
@@ -72,6 +72,40 @@ async fn only_a_verified_and_current_token_makes_a_user() {
     assert_eq!(judge.of(&brief).await, "user");
     judge.1.advance(secs(5));
     assert_eq!(judge.of(&brief).await, "guest");
+}
+
+#[actix_web::test]
+async fn the_issuers_clock_may_be_a_minute_out() {
+    let judge = Judge::new(json!({ "secret": SECRET })).await;
+    let cases = [("nbf", NOW + 2, "user"), ("nbf", NOW + 60, "user"), ("nbf", NOW + 61, "guest")];
+    for (claim, time, expected) in cases.into_iter().chain([("exp", NOW - 59, "user"), ("exp", NOW - 60, "guest")]) {
+        assert_eq!(judge.of(&signed(json!({ "sub": "a", claim: time }))).await, expected, "{claim} {time}");
+    }
+}
+
+#[actix_web::test]
+async fn a_list_has_several_secrets_and_a_string_has_one() {
+    let by = |secret: &str| sign(Algorithm::HS256, secret.as_bytes(), &json!({ "sub": "a" }));
+    let (old, both) = (SECRET.to_uppercase(), format!("{SECRET},{SECRET}"));
+    let judge = Judge::new(json!({ "secret": [SECRET, old] })).await;
+    for (secret, expected) in [(SECRET, "user"), (&old, "user"), (&both, "guest")] {
+        assert_eq!(judge.of(&by(secret)).await, expected);
+    }
+    let judge = Judge::new(json!({ "secret": both })).await;
+    assert_eq!([judge.of(&by(&both)).await, judge.of(&by(SECRET)).await], ["user", "guest"]);
+}
+
+#[actix_web::test]
+async fn a_token_over_16_kib_or_with_an_unknown_extension_is_a_guests() {
+    let judge = Judge::new(json!({ "secret": SECRET })).await;
+    let padded = |length| signed(json!({ "sub": "a", "padding": "x".repeat(length) }));
+    let first_too_long = (12_000..).find(|length| padded(*length).len() > 16_384).unwrap();
+    assert_eq!(judge.of(&padded(first_too_long - 1)).await, "user");
+    assert_eq!(judge.of(&padded(first_too_long)).await, "guest");
+
+    let header = Header { crit: Some(vec!["unknown".into()]), ..Header::default() };
+    let key = EncodingKey::from_secret(SECRET.as_bytes()).unwrap();
+    assert_eq!(judge.of(&jsonwebtoken::encode(&header, &json!({ "sub": "a" }), &key).unwrap()).await, "guest");
 }
 
 #[actix_web::test]
@@ -113,7 +147,7 @@ async fn public_keys_verify_and_cannot_be_used_as_secrets() {
     for (kind, algorithm, read) in kinds {
         let (pair, file) = (rcgen::KeyPair::generate_for(kind).unwrap(), tempfile::NamedTempFile::new().unwrap());
         std::fs::write(&file, pair.public_key_pem()).unwrap();
-        let judge = Judge::new(json!({ "public_key_file": file.path() })).await;
+        let judge = Judge::new(json!({ "public_key_file": file.path(), "audience": "*" })).await;
         let claims = json!({ "sub": "alice" });
         let token =
             jsonwebtoken::encode(&Header::new(algorithm), &claims, &read(pair.serialize_pem().as_bytes()).unwrap());
@@ -131,8 +165,8 @@ async fn a_key_that_cannot_work_stops_start_up() {
             json!({ "secret": SECRET, "algorithms": ["RS256"] }),
             "`jwt.algorithms`: expected any of [HS256, HS384, HS512]",
         ),
-        (json!({ "public_key_file": private.path() }), "this is a private key"),
-        (json!({ "public_key_file": "/nowhere.pem" }), "`jwt.public_key_file`: /nowhere.pem"),
+        (json!({ "public_key_file": private.path(), "audience": "api" }), "this is a private key"),
+        (json!({ "public_key_file": "/nowhere.pem", "audience": "api" }), "`jwt.public_key_file`: /nowhere.pem"),
     ];
     for (jwt, problem) in cases {
         assert_contains(RateLimiter::new(configured("memory://", json!({ "jwt": jwt }))).await.unwrap_err(), problem);

@@ -9,7 +9,7 @@ use super::framework::{Framework, HeadersOf};
 use super::settings::{Resolved, Settings};
 use crate::caller::client_ip::{self, Client};
 use crate::caller::{Caller, Claims};
-use crate::rule::Scope;
+use crate::rule::{RuleInfo, Scope};
 
 /// What one limiter found out about a request's caller. `None` is a guest.
 pub(super) struct Identity {
@@ -74,10 +74,21 @@ pub(super) fn caller<'a>(
         _ => client().address().map_or(Caller::unknown(), Caller::ip),
     };
     if let (Some(claims), Some(tier_claim)) = (&facts.claims, &settings.options.tier_claim) {
-        caller.tier = claims.get(tier_claim);
+        caller.tier = most_generous(&rule.info, claims.all(tier_claim));
     }
     caller.quota = facts.quota;
     caller
+}
+
+/// Of the tiers that the rule lists, the one with the most `calls`, and then the largest `burst`.
+fn most_generous<'a>(rule: &RuleInfo, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let with_size = |name| {
+        let tier = rule.tier(name)?;
+        let calls = tier.calls.unwrap_or(rule.calls.value);
+        let burst = tier.burst.or(rule.burst.map(|burst| burst.value)).unwrap_or(calls);
+        Some((calls, burst, name))
+    };
+    names.filter_map(with_size).max().map(|(_, _, name)| name)
 }
 
 fn user<'a>(claims: &'a Claims, claim: &str) -> Caller<'a> {
@@ -87,7 +98,7 @@ fn user<'a>(claims: &'a Claims, claim: &str) -> Caller<'a> {
 
 /// The path that a `per_path` rule counts.
 pub(super) fn path<F: Framework>(request: &F::Request) -> Cow<'_, [u8]> {
-    percent_encoding::percent_decode_str(F::path(request)).into()
+    crate::caller::path::canonical(F::path(request), || F::route(request))
 }
 
 /// Notices a `PerUser` rule that is shown credentials but is never given claims.

@@ -1,25 +1,14 @@
 //! The client's address: the peer's, or what trusted proxies report.
 
 use std::net::IpAddr;
-use std::sync::Once;
 
+pub(crate) use super::proxy_watch::ProxyWatch;
 use crate::config::{Network, RateLimiterOptions};
 
 /// A request's headers.
 pub(crate) trait HeaderLines {
     /// The lines of the header with this name, in order.
     fn lines(&self, name: &str) -> impl DoubleEndedIterator<Item = &[u8]>;
-}
-
-/// Notices a proxy that the options do not trust.
-pub(crate) struct ProxyWatch {
-    warning: Once,
-}
-
-impl Default for ProxyWatch {
-    fn default() -> Self {
-        Self { warning: Once::new() }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -40,48 +29,68 @@ impl Client {
     }
 }
 
-/// Walks back from the peer while each hop is trusted, since only then did a proxy of ours write the
-/// next entry. Whatever lies further left is the client's own text, and is never read.
+/// The client, as far as the options' proxies vouch for it.
 pub(crate) fn resolve(
     peer: Option<IpAddr>,
     headers: &impl HeaderLines,
     options: &RateLimiterOptions,
-    ProxyWatch { warning }: &ProxyWatch,
+    watch: &ProxyWatch,
 ) -> Client {
-    let is_trusted = |hop| options.trusted_proxies.iter().any(|network| network.contains(hop));
-    let (header, mut client) = (&*options.client_ip_header, peer.map(|peer| peer.to_canonical()));
-    if !is_trusted(client) {
-        if !warning.is_completed() && (client.is_none() || Network::PRIVATE.contains(client)) {
-            warn_of_untrusted_proxy(headers, header, client, warning);
-        }
-        return Client::At(client);
-    }
+    let peer = peer.map(|peer| peer.to_canonical());
+    let hops = || hops(headers, &options.client_ip_header);
+    let is_any_peer_trusted = options.trusted_hops > 0 && options.trusted_proxies.is_empty();
+    let client = match options.trusted_hops {
+        _ if !is_any_peer_trusted && !is_listed(peer, options) => Client::At(peer),
+        0 => first_unlisted(peer, hops(), options),
+        count => at_place(peer, hops(), count),
+    };
+    watch.observe(peer, client.address(), headers, options);
+    client
+}
 
-    let is_forwarded = header.eq_ignore_ascii_case("forwarded");
-    let lines = headers.lines(header).rev();
-    for entry in lines.flat_map(|line| split_from_right(line, b',')).filter(|entry| !entry.is_empty()) {
-        let Some(hop) = (if is_forwarded { for_parameter(entry) } else { Some(entry) }).and_then(address) else {
+pub(super) fn is_listed(address: Option<IpAddr>, options: &RateLimiterOptions) -> bool {
+    options.trusted_proxies.iter().any(|network| network.contains(address))
+}
+
+/// Walks back from the peer while each hop is trusted, since only then did a proxy of ours write the
+/// next entry. Whatever lies further left is the client's own text, and is never believed.
+fn first_unlisted(
+    peer: Option<IpAddr>,
+    hops: impl Iterator<Item = Option<IpAddr>>,
+    options: &RateLimiterOptions,
+) -> Client {
+    let mut client = peer;
+    for hop in hops {
+        if hop.is_none() {
             return Client::Behind(client);
-        };
-        client = Some(hop);
-        if !is_trusted(client) {
+        }
+        client = hop;
+        if !is_listed(client, options) {
             break;
         }
     }
     Client::At(client)
 }
 
-fn warn_of_untrusted_proxy(headers: &impl HeaderLines, header: &str, peer: Option<IpAddr>, warning: &Once) {
-    let usual = [header, "x-forwarded-for", "forwarded", "x-real-ip"];
-    let Some(header) = usual.into_iter().find(|header| headers.lines(header).next().is_some()) else { return };
-    let peer = peer.map_or("unix".into(), |peer| peer.to_string());
-    warning.call_once(|| {
-        tracing::warn!(
-            target: "ratelimit",
-            "`{header}` came from {peer}, which is not a trusted proxy, so all clients behind it share its budget, \
-             or its place in `exempt_ips`; if it is yours, add \"{peer}\" to `trusted_proxies`"
-        );
-    });
+/// The entry that is `count` from the right. With no header at all, the peer itself is calling.
+fn at_place(peer: Option<IpAddr>, hops: impl Iterator<Item = Option<IpAddr>>, count: u64) -> Client {
+    let mut hops = hops.peekable();
+    if hops.peek().is_none() {
+        return Client::At(peer);
+    }
+    match hops.nth(count as usize - 1).flatten() {
+        Some(client) => Client::At(Some(client)),
+        None => Client::Behind(peer),
+    }
+}
+
+/// The header's entries, from the right. One that is not an address is `None`.
+pub(super) fn hops(headers: &impl HeaderLines, header: &str) -> impl Iterator<Item = Option<IpAddr>> {
+    let is_forwarded = header.eq_ignore_ascii_case("forwarded");
+    let entries = headers.lines(header).rev().flat_map(|line| split_from_right(line, b','));
+    entries
+        .filter(|entry| !entry.is_empty())
+        .map(move |entry| if is_forwarded { address(for_parameter(entry)?) } else { address(entry) })
 }
 
 /// Splits outside quotes. From the right, so that a quote left open by the client cannot swallow

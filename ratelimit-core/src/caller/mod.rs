@@ -3,6 +3,8 @@
 mod claims;
 pub(crate) mod client_ip;
 pub(crate) mod key;
+pub(crate) mod path;
+mod proxy_watch;
 #[cfg_attr(not(feature = "jwt"), path = "no_tokens.rs")]
 pub(crate) mod tokens;
 
@@ -87,7 +89,7 @@ impl<'a> Caller<'a> {
         Self::new(Who::Listed(id))
     }
 
-    /// The decoded path, which a `per_path` rule needs and others ignore.
+    /// The decoded path, spelled as its route spells it, which a `per_path` rule needs and others ignore.
     #[must_use]
     pub fn path(mut self, path: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         self.path = Some(path.as_ref());

@@ -20,6 +20,11 @@ impl Tokens {
         }
     }
 
+    #[allow(dead_code)]
+    pub(crate) fn warning(&self) -> Option<String> {
+        match *self {}
+    }
+
     pub(crate) async fn verify(&self, _: &str, _: &Clock) -> Option<Claims> {
         match *self {}
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::RateLimiterOptions;
 use super::tree::{MAX_DEPTH, Node, SECTION, environment};
-use crate::Error;
+use crate::error::Error;
 use crate::rule::spelling::fold;
 
 const MAX_MEBIBYTES: usize = 4;

@@ -3,7 +3,7 @@
 use super::layers::{Change, Setting};
 use super::tree::{Node, environment};
 use super::{RateLimiterOptions, dotnet};
-use crate::Error;
+use crate::error::Error;
 use crate::rule::spelling::fold;
 
 const NO_STORE: &str = "`store` is required: set it, or RATE_LIMITER__STORE, to a URL such as \

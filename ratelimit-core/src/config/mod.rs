@@ -3,12 +3,14 @@
 mod dotnet;
 #[cfg(feature = "config")]
 mod file;
+mod jwt;
 mod layers;
 mod load;
 mod network;
 mod store_settings;
 mod store_url;
 mod tree;
+mod validate;
 mod value;
 #[cfg(feature = "config")]
 pub(crate) mod watch;
@@ -18,13 +20,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::jwt::JwtOptions;
 use self::layers::{Change, Keys, Setting, table};
 pub use self::network::Network;
 pub use self::store_url::StoreUrl;
 pub(crate) use self::store_url::{Address, Topology};
-use crate::rule::MAX_AMOUNT;
 use crate::rule::spelling::named_enum;
-use crate::{Algorithm, Error, OnError, Period, Quota, Rule, Scope};
+use crate::rule::{Algorithm, OnError, Period, Quota, Rule, Scope};
 
 table! {
     /// Everything that config can say: the `[rate_limiter]` section.
@@ -58,6 +60,8 @@ table! {
         reserve: bool = true,
         /// The peers whose `client_ip_header` is believed. Default none.
         trusted_proxies: Vec<Network> = Vec::new(),
+        /// If not zero, the client is this many entries from the right of `client_ip_header`. Default 0.
+        trusted_hops: u64 = 0,
         /// `x-forwarded-for` (the default), `forwarded`, or a header that holds one address.
         client_ip_header: String = "x-forwarded-for".into(),
         /// How many leading bits of an IPv6 address make one caller. Default 56.
@@ -72,7 +76,7 @@ table! {
         enabled: bool = true,
         /// The tokens that each `Global` bucket starts with, in a store that has never seen `key_prefix`.
         warm_up_initial_capacity: Option<u64> = None,
-        /// The claim that holds a caller's tier.
+        /// The claim that holds a caller's tier, or a list of them. Dots lead into nested claims.
         tier_claim: Option<String> = None,
         /// The `detail` of a refusal.
         messages: Messages = Messages::defaults(),
@@ -145,22 +149,6 @@ impl fmt::Debug for Secret {
 }
 
 table! {
-    /// `[rate_limiter.jwt]`. Give either `secret` or `public_key_file`.
-    JwtOptions: Default {
-        /// The HMAC secret.
-        secret: Option<Secret> = None,
-        /// An RSA, EC or Ed25519 public key, in PEM.
-        public_key_file: Option<PathBuf> = None,
-        /// The accepted algorithms. If empty: HS256, RS256, ES256 or EdDSA, as suits the key.
-        algorithms: Vec<String> = Vec::new(),
-        /// If any are given, `iss` must be one of them.
-        issuer: Vec<String> = Vec::new(),
-        /// If any are given, `aud` must hold one of them.
-        audience: Vec<String> = Vec::new(),
-    }
-}
-
-table! {
     /// `[rate_limiter.tls]`. All files are PEM.
     TlsOptions: Default {
         /// The authority to trust instead of the system's.
@@ -195,6 +183,14 @@ table! {
         username: Option<String> = None,
         /// The password.
         password: Option<Secret> = None,
+    }
+}
+
+impl Credentials {
+    /// A login. An empty `username` is the default user.
+    pub fn new(username: impl Into<String>, password: impl Into<String>) -> Self {
+        let username = Some(username.into()).filter(|name| !name.is_empty());
+        Self { username, password: Some(Secret(password.into())) }
     }
 }
 
@@ -243,13 +239,6 @@ impl Setting for Quota {
     }
 }
 
-impl Setting for Option<JwtOptions> {
-    fn update(&mut self, _: Self, change: Change) -> Result<(), String> {
-        *self = change.update_optional(self.take())?;
-        Ok(())
-    }
-}
-
 impl RateLimiterOptions {
     /// The defaults, on this store.
     pub fn new(store: StoreUrl) -> Self {
@@ -259,78 +248,5 @@ impl RateLimiterOptions {
     /// The defaults, on `memory://`. Each limiter built from it has a store of its own.
     pub fn memory() -> Self {
         Self::new(StoreUrl::memory())
-    }
-
-    /// Checks what a field's type cannot. Fields are public, so `build` and `reload` run it too.
-    pub(crate) fn validate(&self) -> Result<(), Error> {
-        let defaults = [Rule::new().calls(self.default_calls), Rule::new().period(self.default_period)];
-        if let Some(flaw) = defaults.iter().find_map(Rule::flaw) {
-            return Err(Error::Options(flaw.message.replacen('`', "`default_", 1)));
-        }
-        let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-        let is_prefix = |byte: u8| byte.is_ascii_graphic() && !b"{}".contains(&byte);
-        let jwt_keys = self.jwt.as_ref().map(|jwt| (jwt.secret.is_some(), jwt.public_key_file.is_some()));
-        let is_sentinel = matches!(self.store.topology, Topology::Sentinel { .. });
-        let problems = [
-            (
-                !(1..=64).contains(&self.key_prefix.len()) || !self.key_prefix.bytes().all(is_prefix),
-                "`key_prefix` must be 1 to 64 ASCII characters, with no spaces or braces",
-            ),
-            (!(1..=1_000_000).contains(&self.min_instances), "`min_instances` must be from 1 to 1000000"),
-            (self.default_claim.is_empty(), "`default_claim` cannot be empty"),
-            (
-                !(Duration::from_millis(1)..=Duration::from_secs(30)).contains(&self.timeout),
-                "`timeout` must be from 1 ms to 30 s; a bare number is seconds, so write \"250ms\"",
-            ),
-            (
-                self.remember_refusals > Duration::from_secs(60),
-                "`remember_refusals` must be at most 60 s; a bare number is seconds, so write \"500ms\"",
-            ),
-            (
-                self.client_ip_header.is_empty() || !self.client_ip_header.bytes().all(is_token),
-                "`client_ip_header` must be the name of one header, such as \"x-forwarded-for\"",
-            ),
-            (!(1..=128).contains(&self.ipv6_prefix), "`ipv6_prefix` must be from 1 to 128"),
-            (
-                self.warm_up_initial_capacity > Some(MAX_AMOUNT),
-                "`warm_up_initial_capacity` must be from 0 to 1000000000000",
-            ),
-            (
-                jwt_keys.is_some_and(|(secret, file)| secret == file),
-                "`jwt` needs either `secret` or `public_key_file`, and not both",
-            ),
-            (
-                self.tls.cert_file.is_some() != self.tls.key_file.is_some(),
-                "`tls.cert_file` and `tls.key_file` go together",
-            ),
-            (self.tls != TlsOptions::default() && !self.store.tls, "`tls` needs a `store` that starts with rediss"),
-            (self.sentinel != Credentials::default() && !is_sentinel, "`sentinel` needs a redis+sentinel:// `store`"),
-            (
-                self.sentinel.username.is_some() && self.sentinel.password.is_none(),
-                "`sentinel.username` needs `sentinel.password`",
-            ),
-            (self.store.tls && !cfg!(feature = "tls"), "a rediss `store` needs the `tls` cargo feature"),
-            (
-                self.store.topology == Topology::Memory && self.enabled && !cfg!(feature = "local"),
-                "the memory:// `store` needs the `local` cargo feature",
-            ),
-        ];
-        problems
-            .iter()
-            .find(|(applies, _)| *applies)
-            .map_or(Ok(()), |(_, problem)| Err(Error::Options((*problem).into())))
-    }
-
-    /// The first option that differs and that the engine reads only once.
-    pub(crate) fn needs_restart(&self, new: &Self) -> Option<&'static str> {
-        let options = [
-            ("store", self.store != new.store),
-            ("key_prefix", self.key_prefix != new.key_prefix),
-            ("timeout", self.timeout != new.timeout),
-            ("tls", self.tls != new.tls),
-            ("sentinel", self.sentinel != new.sentinel),
-            ("warm_up_initial_capacity", self.warm_up_initial_capacity != new.warm_up_initial_capacity),
-        ];
-        options.into_iter().find_map(|(option, differs)| differs.then_some(option))
     }
 }

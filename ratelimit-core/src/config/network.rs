@@ -40,6 +40,12 @@ impl Network {
             (kind, address) => kind == Kind::Unix && address.is_none(),
         }
     }
+
+    /// Whether they hold all of IPv4 or all of IPv6, in one range or in pieces.
+    pub(super) fn cover_every_address(networks: &[Self]) -> bool {
+        let range = |network: &Self| if let Kind::Range(range) = network.0 { Some(range) } else { None };
+        IpNet::aggregate(&networks.iter().filter_map(range).collect()).iter().any(|range| range.prefix_len() == 0)
+    }
 }
 
 impl FromStr for Network {

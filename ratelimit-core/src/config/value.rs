@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::tree::Node;
 use super::{Headers, Network, Secret, StoreUrl, TlsVerify};
 use crate::rule::period::parse_duration;
-use crate::{Algorithm, OnError, Period, Scope, Statuses};
+use crate::rule::{Algorithm, OnError, Period, Scope, Statuses};
 
 pub(super) trait Value: Sized {
     fn read(node: &Node) -> Result<Self, String>;
@@ -94,6 +94,19 @@ impl Value for Statuses {
 impl<T: Value> Value for Option<T> {
     fn read(node: &Node) -> Result<Self, String> {
         if matches!(node, Node::Null) { Ok(None) } else { T::read(node).map(Some) }
+    }
+}
+
+/// One value, or a list of them. Text is never split, since a secret or a path may hold a comma.
+pub(super) struct OneOrMore<T>(pub(super) Vec<T>);
+
+impl<T: Value> Value for OneOrMore<T> {
+    fn read(node: &Node) -> Result<Self, String> {
+        match node {
+            Node::Null => Ok(Self(Vec::new())),
+            Node::Text(_) => Ok(Self(vec![T::read(node)?])),
+            _ => Vec::read(node).map(Self),
+        }
     }
 }
 

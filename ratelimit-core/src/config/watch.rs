@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::tree::{Node, environment};
 use super::{RateLimiterOptions, file};
-use crate::Error;
+use crate::error::Error;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 

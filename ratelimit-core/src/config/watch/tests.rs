@@ -1,6 +1,6 @@
 use super::*;
 use crate::config::RuleOptions;
-use crate::{OnError, Rule};
+use crate::rule::{OnError, Rule};
 
 fn section(keys: &str) -> Node {
     toml::from_str(keys).expect("the test's TOML is valid")
