@@ -1,153 +1,160 @@
-//! Sends one batch to one node, and sorts out what comes back.
+//! Sends a node's queued jobs in batches, and answers them from the replies.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use redis::{ErrorKind, RedisError, ServerErrorKind, Value};
-use tokio::time::Instant;
+use redis::Value;
 
 use super::Router;
-use super::fault::Fault;
-use super::node::Node;
-use super::run::{Run, execute};
-use crate::config::Topology;
-use crate::store::job::{Answer, Job};
-use crate::store::script::{Call, Header, Layout, Reply};
+use super::commands::Commands;
+use super::connection::{Connection, Replies};
+use super::fault::{Fault, did_not_run};
+use super::node::{Delivery, Node, Queued};
+use super::redirect::{Redirect, Returned};
+use super::sharding::Sharding;
+use crate::store::job::Answer;
+use crate::store::script::{Call, Header, Layout, Reply, batch_length};
+use crate::telemetry;
 
-/// How long a job waits for the rest of its keys to cross to their new node.
-const MIGRATION_PAUSE: Duration = Duration::from_millis(2);
+/// Room for the commands of most batches, so that their buffer seldom has to grow.
+const BYTES_PER_JOB: usize = 96;
+const BYTES_PER_BATCH: usize = 256;
 
-/// Errors that come before the script has changed anything, so that its jobs count as unsent.
-const DECLINED: [&str; 6] = ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "OOM", "READONLY"];
-
-/// A job on its way to Redis.
-pub(super) struct Waiting {
-    pub(super) job: Rc<Job>,
-    pub(super) manner: Manner,
+/// Jobs that were sent in one call: as one run of the script, or on a sharded store as one for each shard's key.
+struct Batch {
+    /// In the order of their runs.
+    jobs: Vec<Queued>,
+    runs: Vec<Run>,
+    sent_at: Duration,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Manner {
-    Batched,
-    /// In a run of its own, because its slot is moving and its keys may not be where others' are.
-    Alone,
-    /// Alone, and to the node that is taking its slot over.
-    Asking,
-}
-
-/// The jobs of one run. A job's seat is empty once it is answered or sent elsewhere.
-struct Group {
-    seats: Vec<Option<Waiting>>,
+struct Run {
+    jobs: usize,
     layout: Layout,
+    /// Whether `ASKING` went before it, which has a reply of its own.
+    is_asking: bool,
 }
 
 impl Router {
     pub(super) fn header(&self, jobs: usize) -> Header {
-        Header::for_redis(&self.context, jobs, self.is_sharded.get())
+        Header::for_redis(&self.context, jobs, self.sharding.get() != Sharding::None)
     }
 
-    /// Splits a batch into runs: one, or on a sharded store one for each slot.
-    fn seat(&self, mut batch: Vec<Waiting>) -> (Vec<Run>, Vec<Group>) {
-        let is_sharded = self.is_sharded.get();
-        if is_sharded {
-            batch.sort_by_cached_key(|waiting| waiting.job.slot());
+    pub(super) fn send_all_due(self: &Rc<Self>) {
+        self.nodes.borrow().values().for_each(|node| self.send_due(node));
+    }
+
+    /// Sends the batches that should leave now, and answers the jobs that never will.
+    pub(super) fn send_due(self: &Rc<Self>, node: &Rc<Node>) {
+        let mut queue = node.queue.borrow_mut();
+        let is_down = node.breaker.is_open();
+        let hopeless = queue.iter().take_while(|queued| is_down || queued.job.is_overdue.get()).count();
+        self.answer_all(queue.drain(..hopeless), &Answer::NotRun);
+        if queue.is_empty() {
+            return;
         }
-        let share_a_run = |a: &Waiting, b: &Waiting| {
-            !is_sharded || a.manner.max(b.manner) == Manner::Batched && a.job.slot() == b.job.slot()
-        };
-        let (header, groups) = (self.header(batch.len()), batch.chunk_by(share_a_run));
-        let (runs, shapes): (Vec<_>, Vec<_>) = groups
-            .map(|group| {
-                let call = Call::new(header, group.iter().map(|waiting| &waiting.job.checks[..]));
-                (Run::new(&call, group[0].manner == Manner::Asking), (group.len(), call.layout))
-            })
-            .unzip();
-        let mut seats = batch.into_iter().map(Some);
-        let group = |(length, layout)| Group { seats: seats.by_ref().take(length).collect(), layout };
-        (runs, shapes.into_iter().map(group).collect())
+        node.has_work.notify_one();
+        let Some(connection) = node.connection() else { return };
+        let now = self.timer.now();
+        // Behind a call that has timed out, a job would only join those whose fate is unknown.
+        let is_stalled = connection.waiting_since().is_some_and(|since| now - since >= self.timeout);
+        if is_stalled || !node.returned.borrow().is_empty() {
+            return;
+        }
+        while node.pacing.is_due(queue.len(), now) {
+            let jobs = self.take_batch(&mut queue);
+            if !jobs.is_empty() {
+                self.send_batch(node, &connection, jobs, now);
+            }
+        }
     }
 
-    pub(super) async fn send(self: Rc<Self>, node: Rc<Node>, batch: Vec<Waiting>) {
-        let (started, epoch, checks) = (Instant::now(), node.epoch(), batch.iter().map(|w| w.job.checks.len()).sum());
-        let (runs, mut groups) = self.seat(batch);
-        let mut unanswered = Answer::NotRun;
-        let exchange = async {
-            let mut connection = node.connection().await?;
-            unanswered = Answer::MayHaveRun;
-            execute(&mut connection, &runs).await
-        };
-        let result = Fault::within(self.timeout, exchange).await;
-        let result = result.and_then(|replies| {
-            let results = groups.iter_mut().zip(replies).map(|(group, reply)| self.receive(&node, group, reply));
-            results.fold(Ok(()), Result::and)
-        });
-        match result {
-            Ok(()) => node.succeeded(checks, started.elapsed()),
-            Err(fault) => {
-                node.failed(epoch, &fault);
-                for waiting in groups.iter().flat_map(|group| &group.seats).flatten() {
-                    self.context.answers.give(&waiting.job, unanswered.clone());
+    fn take_batch(&self, queue: &mut VecDeque<Queued>) -> Vec<Queued> {
+        let length = batch_length(queue.iter().map(|queued| &queued.job.checks[..])).max(1);
+        let mut jobs: Vec<_> = queue.drain(..length).collect();
+        self.answer_all(jobs.extract_if(.., |queued| queued.job.is_overdue.get()), &Answer::NotRun);
+        jobs
+    }
+
+    fn send_batch(self: &Rc<Self>, node: &Rc<Node>, connection: &Connection, mut jobs: Vec<Queued>, now: Duration) {
+        // The sort is stable, so the jobs of one key keep their order.
+        jobs.sort_by_key(|queued| queued.slot);
+        let (sharding, header) = (self.sharding.get(), self.header(jobs.len()));
+        let mut commands = Commands::with_capacity(BYTES_PER_BATCH + BYTES_PER_JOB * jobs.len());
+        let (mut runs, mut has_sent_source) = (Vec::new(), false);
+        for jobs in jobs.chunk_by(|first, second| sharding.can_share_a_run(first, second)) {
+            let is_asking = jobs[0].delivery == Delivery::Asking;
+            if is_asking {
+                commands.push(&["ASKING"]);
+            }
+            // One copy serves the runs after it. Behind a proxy, those on other shards come back for theirs.
+            let with_source = !has_sent_source && jobs.iter().any(|queued| queued.needs_source);
+            has_sent_source |= with_source;
+            let call = Call::new(header, jobs.iter().map(|queued| &queued.job.checks[..]));
+            commands.push_call(with_source, &call);
+            runs.push(Run { jobs: jobs.len(), layout: call.layout, is_asking });
+        }
+        node.pacing.batch_sent(now);
+        let (router, node, replies) = (Rc::clone(self), Rc::clone(node), connection.call(commands));
+        self.context
+            .spawn(async move { router.receive_batch(&node, Batch { jobs, runs, sent_at: now }, replies.await) });
+    }
+
+    fn receive_batch(self: &Rc<Self>, node: &Rc<Node>, batch: Batch, replies: Replies) {
+        let (sent_at, checks) = (batch.sent_at, batch.jobs.iter().map(|queued| queued.job.checks.len()).sum());
+        // A connection that ends is counted once, by the task that replaces it.
+        match replies {
+            Replies::Unsent(_) => node.returned.borrow_mut().push(Returned { jobs: batch.jobs, moved: None }),
+            Replies::Cut(replies, _) => drop(self.receive_runs(node, batch, replies)),
+            Replies::All(replies) => match self.receive_runs(node, batch, replies) {
+                Err(fault) => node.breaker.failed(&fault),
+                Ok(()) => {
+                    let now = self.timer.now();
+                    node.answered(sent_at, now, self.timeout);
+                    telemetry::batch(&node.breaker.name, checks, now - sent_at);
                 }
-            }
+            },
         }
-        node.landed();
-        self.pump(&node);
+        node.pacing.batch_ended();
+        self.requeue_returned(node);
+        self.send_due(node);
     }
 
-    /// Finishes or redirects the jobs of one run. On a fault they stay in their seats.
-    fn receive(self: &Rc<Self>, node: &Node, Group { seats, layout }: &mut Group, reply: Value) -> Result<(), Fault> {
-        let bytes = match reply {
-            Value::BulkString(bytes) => bytes,
-            Value::ServerError(error) => return self.redirect(node, seats, error.into()),
-            _ => Vec::new(),
-        };
-        let reply = Reply::new(&bytes, layout);
-        let reply = reply.ok_or_else(|| Fault::Passing("the script's reply is malformed".into()))?;
-        for (index, seat) in seats.iter_mut().enumerate() {
-            if let Some(Waiting { job, .. }) = seat.take() {
-                self.context.answers.give(&job, Answer::Ran(reply.outcomes(index, &job.checks)));
-            }
+    /// Answers or redirects every job of the batch. The result is the first fault among its runs.
+    fn receive_runs(self: &Rc<Self>, node: &Node, batch: Batch, replies: Vec<Value>) -> Result<(), Fault> {
+        let (mut jobs, mut replies, mut result) = (batch.jobs.into_iter(), replies.into_iter(), Ok(()));
+        for run in &batch.runs {
+            let reply = replies.nth(usize::from(run.is_asking));
+            result = result.and(self.receive_run(node, jobs.by_ref().take(run.jobs), &run.layout, reply));
         }
-        Ok(())
+        result
     }
 
-    /// Handles the errors by which a server declines to run a script at all.
-    fn redirect(self: &Rc<Self>, from: &Node, seats: &mut [Option<Waiting>], error: RedisError) -> Result<(), Fault> {
-        use ServerErrorKind::{Ask, CrossSlot, Moved, TryAgain};
-
-        let ErrorKind::Server(kind @ (Ask | CrossSlot | Moved | TryAgain)) = error.kind() else {
-            if error.code().is_some_and(|code| DECLINED.contains(&code)) {
-                self.turn_away(seats.iter_mut().filter_map(|seat| Some(seat.take()?.job)));
+    fn receive_run(
+        self: &Rc<Self>,
+        node: &Node,
+        jobs: impl Iterator<Item = Queued>,
+        layout: &Layout,
+        reply: Option<Value>,
+    ) -> Result<(), Fault> {
+        let reply = match &reply {
+            Some(Value::BulkString(bytes)) => Reply::new(bytes, layout),
+            Some(Value::ServerError(error)) => {
+                if let Some(redirect) = Redirect::of(error, &node.address) {
+                    return self.redirect(node, jobs.collect(), redirect);
+                }
+                self.answer_all(jobs, if did_not_run(error) { &Answer::NotRun } else { &Answer::MayHaveRun });
+                return Err(error.into());
             }
-            return Err(error.into());
+            _ => None,
         };
-        let target = super::cluster::redirection(&error, &from.address);
-        if let Some((address, _)) = target.as_ref().filter(|_| self.url.topology != Topology::Cluster) {
-            return Err(self.not_one_node(address));
-        }
-        if kind == CrossSlot && self.is_sharded.replace(true) && seats.len() == 1 {
-            // Its keys share a slot by our count, so sending it again would change nothing.
-            seats[0].as_ref().and_then(|waiting| waiting.job.slot()).map_or(Ok(()), |_| Err(error))?;
-        }
-        let target = target.map(|(address, slot)| self.node(&address).map(|node| (node, slot))).transpose()?;
-        let jobs = seats.iter_mut().filter_map(Option::take);
-        let in_manner = |manner| move |waiting| Waiting { manner, ..waiting };
-        match target {
-            Some((node, slot)) if kind == Moved => {
-                self.moved(slot, node);
-                self.route_all(jobs.map(in_manner(Manner::Batched)), None);
-            }
-            Some((node, _)) => self.route_all(jobs.map(in_manner(Manner::Asking)), Some(&node)),
-            None if kind == CrossSlot => self.route_all(jobs, None),
-            None => {
-                let (router, jobs): (_, Vec<_>) = (Rc::clone(self), jobs.map(in_manner(Manner::Alone)).collect());
-                // A slow move is no outage, and must not hand out local budgets.
-                jobs.iter().for_each(|waiting| waiting.job.is_moving.set(true));
-                self.context.spawn(async move {
-                    tokio::time::sleep(MIGRATION_PAUSE).await;
-                    router.route_all(jobs.into_iter(), None);
-                });
-            }
+        let Some(reply) = reply else {
+            self.answer_all(jobs, &Answer::MayHaveRun);
+            return Err(Fault::malformed());
+        };
+        for (index, Queued { job, .. }) in jobs.enumerate() {
+            self.context.answers.give(&job, Answer::Ran(reply.outcomes(index, &job.checks)));
         }
         Ok(())
     }

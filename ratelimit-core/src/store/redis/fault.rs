@@ -1,31 +1,40 @@
-//! Why a call to Redis failed, and whether waiting can help.
+//! Why a call to Redis failed, whether waiting can help, and whether the call may have run.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
-use deadpool_redis::PoolError;
-use redis::{ErrorKind, RedisError};
+use redis::{ServerError, Value};
 
 #[derive(Debug, Clone)]
 pub(super) enum Fault {
     /// An outage, a failover or an overload.
     Passing(String),
-    /// A setting that can never work. At start-up it stops the app.
+    /// A setting that can never work. At start-up it stops the app, and later it keeps the node down.
     Lasting(String),
 }
 
-/// Errors from inside a script, from TLS and from `SELECT` have no kind of their own.
-const LASTING: [&str; 10] = [
-    "NOAUTH",
-    "NOPERM",
-    "DENIED",
-    "permission",
+/// Codes that tell of the server's state. Redis gives them before a script starts or for its first write, and never
+/// once it has written.
+const OUTAGE_CODES: [&str; 8] =
+    ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM", "READONLY"];
+/// Codes that turn the whole connection away.
+const LOGIN_CODES: [&str; 3] = ["DENIED", "NOAUTH", "WRONGPASS"];
+
+/// Outages that have no code of their own: a full server, and Envoy with no server behind it.
+const OUTAGE_TEXTS: [&str; 2] = ["max number of clients", "no upstream host"];
+/// Lasting faults that have no code of their own.
+const LASTING_TEXTS: [&str; 8] = [
+    // A missing right inside a script, as each version of Redis words it.
+    "ACL failure in script",
     "executing the script can't",
-    "unknown command",
-    "refused to switch database",
+    "no permissions",
+    // The probe's known-answer check.
+    "ratelimit: this server's Lua",
+    // Another kind of server than the URL says.
     "cluster support disabled",
-    "ertificate",
-    "fatal alert",
+    "unknown command",
+    "unknown subcommand",
+    "unsupported command",
 ];
 
 impl Fault {
@@ -33,31 +42,66 @@ impl Fault {
         Self::Passing(format!("no answer within {limit:?}"))
     }
 
-    /// Gives `work` a time limit.
-    pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Self>>) -> Result<T, Self> {
-        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Self::timeout(limit)))
+    pub(super) fn malformed() -> Self {
+        Self::Passing("the server's reply is malformed".into())
+    }
+
+    /// For an error in reply to `AUTH` or `SELECT`, which is about our settings unless it tells of an outage.
+    pub(super) fn of_login(error: &ServerError) -> Self {
+        if is_outage(error) { Self::Passing(text(error)) } else { Self::Lasting(text(error)) }
     }
 }
 
-impl From<RedisError> for Fault {
-    fn from(error: RedisError) -> Self {
-        let cause = format!("{}{error}", error.code().map_or(String::new(), |code| format!("[{code}] ")));
-        // A server that does not know AUTH quotes its arguments back, password included.
-        let cause = cause.split(", with args").next().unwrap_or_default().to_owned();
-        // A full server turns new clients away, and that reaches us as the answer to AUTH.
-        let is_lasting = matches!(error.kind(), ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig)
-            && !cause.contains("max number of clients")
-            || LASTING.iter().any(|sign| cause.contains(sign));
-        if is_lasting { Self::Lasting(cause) } else { Self::Passing(cause) }
+/// Turns an error reply into a fault.
+pub(super) fn checked(reply: Value) -> Result<Value, Fault> {
+    match reply {
+        Value::ServerError(error) => Err((&error).into()),
+        reply => Ok(reply),
     }
 }
 
-impl From<PoolError> for Fault {
-    fn from(error: PoolError) -> Self {
-        match error {
-            PoolError::Backend(error) => error.into(),
-            other => Self::Passing(other.to_string()),
+/// Whether the script that got this error has surely changed nothing.
+pub(super) fn did_not_run(error: &ServerError) -> bool {
+    // A right can also be missed half-way, and the error then names the script.
+    let is_forbidden = error.code() == "NOPERM" && !text(error).contains("script");
+    is_outage(error) || LOGIN_CODES.contains(&error.code()) || is_forbidden
+}
+
+fn is_outage(error: &ServerError) -> bool {
+    let text = text(error);
+    OUTAGE_CODES.contains(&code(error)) || OUTAGE_TEXTS.iter().any(|sign| text.contains(sign))
+}
+
+/// Redis 6 wraps the error of a script's command: `ERR Error running script (…): @user_script: 1: -OOM command…`.
+fn code(error: &ServerError) -> &str {
+    let wrapper = error.details().filter(|details| details.starts_with("Error running script"));
+    let inner = wrapper.and_then(|details| details.split(' ').find_map(|word| word.strip_prefix('-')));
+    inner.unwrap_or(error.code())
+}
+
+fn text(error: &ServerError) -> String {
+    let details = error.details().unwrap_or_default();
+    // A server that does not know AUTH quotes its arguments back, password included.
+    let details = details.split(", with args").next().unwrap_or_default();
+    format!("{} {details}", error.code())
+}
+
+impl From<&ServerError> for Fault {
+    fn from(error: &ServerError) -> Self {
+        let (code, text) = (code(error), text(error));
+        let is_lasting =
+            code == "NOPERM" || LOGIN_CODES.contains(&code) || LASTING_TEXTS.iter().any(|sign| text.contains(sign));
+        if is_lasting { Self::Lasting(text) } else { Self::Passing(text) }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        #[cfg(feature = "tls")]
+        if let Some(error) = error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            return super::tls::fault(error);
         }
+        Self::Passing(error.to_string())
     }
 }
 
@@ -65,5 +109,31 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::Passing(cause) | Self::Lasting(cause)) = self;
         f.write_str(cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_errors_that_come_before_any_write_mean_that_nothing_ran() {
+        let cases = [
+            ("MISCONF Errors writing to the AOF file: No space left on device", true),
+            ("NOREPLICAS Not enough good replicas to write. script: 1f, on @user_script:1.", true),
+            (
+                "ERR Error running script (call to f_1f): @user_script:1: @user_script: 1: -OOM command not allowed",
+                true,
+            ),
+            ("NOPERM this user has no permissions to run the 'evalsha' command", true),
+            ("NOPERM User app has no permissions to run the 'ltrim' command script: 1f, on @user_script:1.", false),
+            ("ERR Script attempted to access a non local key in a cluster node", false),
+            ("ERR Connection timed out", false),
+            ("BUSYKEY Target key name already exists.", false),
+        ];
+        for (line, expected) in cases {
+            let reply = redis::parse_redis_value(format!("-{line}\r\n").as_bytes());
+            assert!(matches!(reply, Ok(Value::ServerError(error)) if did_not_run(&error) == expected), "{line}");
+        }
     }
 }

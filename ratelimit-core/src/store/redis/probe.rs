@@ -1,125 +1,87 @@
-//! Finds out whether a node can do the work: at start-up, and while its breaker is open.
+//! Finds out whether the server behind a new connection can do the work. No job is sent on one before that.
 
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::{InfoDict, RedisError, Value};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use redis::{FromRedisValue, InfoDict, Value};
 
 use super::Router;
-use super::cluster::redirection;
+use super::commands::{Commands, Eval};
+use super::connection::Connection;
 use super::fault::Fault;
 use super::node::Node;
-use super::run::{Run, execute};
+use super::redirect::Redirect;
 use crate::caller::key::{Key, SLOTS};
 use crate::config::Topology;
 use crate::store::check::{Check, Op, Terms};
 use crate::store::script::Call;
 
-const INTERVAL: Duration = Duration::from_millis(200);
-/// An idle node is pinged this often, so that `health` stays true without traffic.
-const HEARTBEAT: Duration = Duration::from_secs(2);
-/// A plain URL is probed in this many slots, of which a node of a cluster cannot own all.
-const SLOTS_TO_TRY: usize = 24;
+/// Asked through a script, since twemproxy hangs up on a plain `INFO`.
+const MEMORY_INFO: &str = "return redis.call('INFO', 'memory')";
 
 impl Router {
-    pub(super) async fn probe_all(self: &Rc<Self>) -> Result<(), Fault> {
-        let mut probes = JoinSet::new();
-        for node in self.nodes.borrow().values() {
-            let (router, node) = (Rc::clone(self), Rc::clone(node));
-            probes.spawn_local(async move {
-                let result = router.probe(&node).await;
-                let Err(fault @ Fault::Passing(_)) = result else { return result };
-                let rejection = router.dialer.rejection(&node.address, router.patience()).await;
-                rejection.map_or(Ok(()), Err).inspect(|()| node.went_down(&fault))
-            });
+    /// Gives the round trip.
+    pub(super) async fn probe(&self, node: &Rc<Node>, connection: &Connection) -> Result<Duration, Fault> {
+        // A server that turns us away says why only if little was sent.
+        connection.ask(&["PING"]).await?;
+        let key = self.probe_key(node);
+        self.try_script(node, connection, &key).await?;
+        if self.url.topology == Topology::Single {
+            let found = self.find_sharding(node, connection).await?;
+            self.sharding.set(self.sharding.get().max(found));
         }
-        probes.join_all().await.into_iter().collect()
+
+        let mut commands = Commands::default();
+        commands.push_script(Eval::Source(MEMORY_INFO), [key.as_str()].into_iter(), &[]);
+        let sent_at = self.timer.now();
+        let replies = connection.call(commands).await.all()?;
+        let latency = self.timer.now() - sent_at;
+        replies.iter().for_each(|info| warn_of_eviction(node, info));
+        if latency > self.timeout { Err(Fault::timeout(self.timeout)) } else { Ok(latency) }
     }
 
-    /// Runs for as long as the node is in use.
-    pub(super) async fn watch(self: Rc<Self>, node: Weak<Node>) {
-        loop {
-            sleep(INTERVAL).await;
-            let Some(node) = node.upgrade() else { return };
-            let (epoch, started) = (node.epoch(), Instant::now());
-            let result = if node.is_busy() {
-                continue;
-            } else if !node.is_well() {
-                self.probe(&node).await
-            } else if node.idle_for() >= HEARTBEAT {
-                let result = Fault::within(self.patience(), node.connection()).await;
-                result.map(|_| node.succeeded(0, started.elapsed()))
-            } else {
-                continue;
-            };
-            if let Err(fault) = result {
-                node.failed(epoch, &fault);
-            }
-        }
+    /// Has the script write, which a replica or a full server refuses, and try every right that it needs.
+    async fn try_script(&self, node: &Node, connection: &Connection, key: &Key) -> Result<(), Fault> {
+        let checks = [Check { key: key.clone(), terms: Terms::NONE, op: Op::Probe }];
+        let call = Call::new(self.header(1), [&checks[..]].into_iter());
+        let mut commands = Commands::default();
+        // With its source even if the server has it, since the right to load it will be needed one day.
+        commands.push_call(true, &call);
+        commands.push_call(false, &call);
+        self.check_replies(node, &connection.call(commands).await.all()?)
     }
 
-    /// A `PING` would not do: a replica answers it, and so does a server that is out of memory.
-    async fn probe(&self, node: &Rc<Node>) -> Result<(), Fault> {
-        let mut runs: Vec<_> = (self.probe_keys(node).into_iter())
-            .map(|key| {
-                let check = Check { key, terms: Terms::NONE, op: Op::Probe };
-                Run::new(&Call::new(self.header(1), [&[check][..]].into_iter()), false)
-            })
-            .collect();
-        // Also when the script is cached already, since the right to load it will be needed one day.
-        runs.splice(..0, runs.first().map(Run::with_source));
-        Fault::within(self.patience(), async {
-            let mut connection = node.connection().await?;
-            // A server that turns us away says why only if little was sent.
-            ping(&mut connection).await?;
-            for reply in execute(&mut connection, &runs).await? {
-                let Value::ServerError(error) = reply else { continue };
-                let error = RedisError::from(error);
-                match redirection(&error, &node.address) {
-                    Some(_) if self.url.topology == Topology::Cluster => self.is_stale.set(true),
-                    Some((other, _)) => return Err(self.not_one_node(&other)),
-                    None => return Err(error.into()),
+    /// Fails on the first error, unless it is a redirection that a batch would follow.
+    pub(super) fn check_replies(&self, node: &Node, replies: &[Value]) -> Result<(), Fault> {
+        for reply in replies {
+            let Value::ServerError(error) = reply else { continue };
+            match Redirect::of(error, &node.address) {
+                Some(Redirect::NoScript) => {}
+                None | Some(Redirect::CrossSlot | Redirect::TryAgain) => return Err(error.into()),
+                Some(redirect) => {
+                    self.may_follow(&redirect)?;
+                    self.are_routes_stale.set(true);
                 }
             }
-            let started = Instant::now();
-            ping(&mut connection).await?;
-            let latency = started.elapsed();
-            if latency > self.timeout {
-                return Err(Fault::timeout(self.timeout));
-            }
-            warn_of_eviction(node, &mut connection).await;
-            node.succeeded(0, latency);
-            Ok(())
-        })
-        .await
-    }
-
-    fn probe_keys(&self, node: &Rc<Node>) -> Vec<Key> {
-        let keys = (0..8 * SLOTS).map(|index| Key::own(&self.key_prefix, &format!("probe:{index}"), "probe"));
-        if self.url.topology != Topology::Cluster {
-            return keys.take(SLOTS_TO_TRY).collect();
         }
-        let routes = self.routes.borrow();
-        let is_served = |key: &Key| routes[key.slot()].as_ref().is_some_and(|owner| Rc::ptr_eq(owner, node));
-        let owns_any = routes.iter().flatten().any(|owner| Rc::ptr_eq(owner, node));
-        keys.filter(|key| !owns_any || is_served(key)).take(1).collect()
+        Ok(())
     }
-}
 
-/// The pool sends these two to check a connection, and would reconnect each time they were forbidden.
-async fn ping(connection: &mut MultiplexedConnection) -> Result<(), Fault> {
-    Ok(redis::pipe().cmd("UNWATCH").cmd("PING").exec_async(connection).await?)
+    /// A key that the node serves, if it serves any.
+    fn probe_key(&self, node: &Rc<Node>) -> Key {
+        let key = |index| Key::own(&self.key_prefix, &format!("probe:{index}"), "probe");
+        let is_ours = |owner: &Rc<Node>| Rc::ptr_eq(owner, node);
+        let tries = if self.routes.borrow().iter().flatten().any(is_ours) { 8 * SLOTS } else { 0 };
+        (0..tries).map(key).find(|key| self.node_for(key).as_ref().is_some_and(is_ours)).unwrap_or_else(|| key(0))
+    }
 }
 
 /// Managed services and narrow ACLs may hide `INFO`, and then there is nothing to report.
-async fn warn_of_eviction(node: &Node, connection: &mut MultiplexedConnection) {
-    let Ok(info) = redis::cmd("INFO").arg("memory").query_async::<InfoDict>(connection).await else { return };
+fn warn_of_eviction(node: &Node, info: &Value) {
+    let Ok(info) = InfoDict::from_redis_value_ref(info) else { return };
     let policy = info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction");
     if let (Some(policy), Some(1..)) = (policy, info.get::<u64>("maxmemory")) {
-        node.warn(format!(
+        node.breaker.warn(format!(
             "Redis has maxmemory-policy {policy}: when it is full it will drop keys, and those limits will silently \
              start afresh; set the policy to noeviction"
         ));
