@@ -10,4 +10,4 @@ macro_rules! operations {
 }
 
 /// The script that keeps what a fleet of servers shares, under `{meta}`.
-pub const FLEET_SCRIPT: &str = operations!("warm_up");
+pub const FLEET_SCRIPT: &str = operations!("heartbeat", "warm_up");

@@ -184,7 +184,7 @@ async fn the_admin_scope_lists_rules_and_rejects_what_it_should() {
         json!({ "address": "memory://", "state": "up", "latency_ms": null, "last_error": null, "warning": null });
     assert_eq!(
         body(client.send(get("/health")).await).await,
-        json!({ "enabled": true, "degraded": false, "nodes": [node] })
+        json!({ "enabled": true, "degraded": false, "instances": 1, "unwritten_usage": 0, "nodes": [node], "warnings": [] })
     );
 }
 

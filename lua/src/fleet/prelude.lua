@@ -2,7 +2,7 @@
 --
 -- KEYS     those of that thing, all under {meta}
 -- ARGV[1]  its name
--- ARGV[2]  the time in epoch milliseconds, or 0 to ask Redis
+-- ARGV[2]  the time in epoch milliseconds, or 0 to ask the store
 -- Reply    one string
 
 local FORMAT, DAY = 0xF1, 86400000

@@ -47,7 +47,7 @@ impl Charge {
             is_cost_stated: cost.is_some(),
             is_guest,
             known_refusal: None,
-            ruling: Ruling::Nobody,
+            ruling: Ruling::NONE,
             is_spent: false,
             settlement: Mutex::default(),
         })

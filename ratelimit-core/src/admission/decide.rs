@@ -11,7 +11,7 @@ use super::permit::Decision;
 use super::status::Refusal;
 use crate::budgets::{Known, Request};
 use crate::clock::millis;
-use crate::engine::task::{Question, Reply, Ruling};
+use crate::engine::task::{Alone, Question, Reply, Ruling};
 use crate::rule::OnError;
 use crate::store::check::Op;
 use crate::telemetry::Decided;
@@ -126,7 +126,11 @@ impl Deciding {
     /// What one rule says against the request, be it in shadow or not.
     fn refusal(&self, charge: &Charge) -> Option<Refusal> {
         if let Some(outcome) = charge.ruling.outcome().or(charge.known_refusal.as_ref()) {
-            return Refusal::of(charge, outcome);
+            // To run out of a share is the store's failure, not the caller's.
+            let is_share = matches!(charge.ruling, Ruling::Alone(Alone { is_share: true, .. }));
+            let is_stores_fault = is_share && charge.cost <= charge.terms.burst;
+            let blame = |refusal| if is_stores_fault { Refusal::unavailable(charge.is_guest) } else { refusal };
+            return Refusal::of(charge, outcome).map(blame);
         }
         // Nobody has ruled. A known refusal under another rule says more than that the store is away.
         let is_known_refused = |other: &Charge| other.known_refusal.is_some() && other.ruling.outcome().is_none();
@@ -173,7 +177,9 @@ impl Deciding {
                     clock.ticks(),
                 );
             }
-            (_, Some(refusal)) if refusal.status().is_some() => budgets.count_refusal(charge.budget(), clock.ticks()),
+            (ruling, Some(_)) if ruling.outcome().or(charge.known_refusal.as_ref()).is_some() => {
+                budgets.count_refusal(charge.budget(), clock.ticks())
+            }
             _ => {}
         }
     }

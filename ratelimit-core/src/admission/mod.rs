@@ -16,6 +16,7 @@ mod settle;
 pub(crate) mod status;
 mod steps;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use arc_swap::ArcSwap;
@@ -24,12 +25,14 @@ use self::settings::Settings;
 use crate::budgets::Budgets;
 use crate::caller::client_ip::ProxyWatch;
 use crate::clock::Clock;
+use crate::config::Topology;
 use crate::engine::Engine;
+use crate::store::CredentialsHook;
 
 /// What all requests to one limiter share, whatever the framework. Permits keep it alive.
 pub(crate) struct Shared {
     pub(crate) settings: ArcSwap<Settings>,
-    pub(crate) budgets: Budgets,
+    pub(crate) budgets: Arc<Budgets>,
     pub(crate) engine: Engine,
     pub(crate) clock: Clock,
     pub(crate) proxy_watch: ProxyWatch,
@@ -38,11 +41,12 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(settings: Settings, engine: Engine, clock: Clock) -> Self {
+    pub(crate) fn new(settings: Settings, clock: Clock, credentials: Option<CredentialsHook>) -> Self {
+        let budgets = Arc::new(Budgets::new(settings.options.store.topology != Topology::Memory));
         Self {
             settings: ArcSwap::from_pointee(settings),
-            budgets: Budgets::new(),
-            engine,
+            engine: Engine::new(clock.clone(), budgets.clone(), credentials),
+            budgets,
             clock,
             proxy_watch: ProxyWatch::default(),
             is_sharded: AtomicBool::new(false),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Shared;
 use super::charge::Charge;
-use crate::engine::tab::Tab;
+use crate::engine::tab::{Correction, Tab};
 use crate::engine::task::{Ruling, Task};
 use crate::rule::MAX_AMOUNT;
-use crate::store::check::{Op, Receipt};
+use crate::store::check::Outcome;
 
 /// What has become of a charge that was spent.
 #[derive(Default)]
@@ -25,7 +25,8 @@ pub(super) struct Settlement {
 impl Charge {
     /// The request is admitted, so this charge was made, unless its rule is in shadow and would have refused.
     pub(super) fn mark_spent(&mut self, is_one_of_several_steps: bool) {
-        self.is_spent = self.ruling.outcome().is_some_and(|outcome| outcome.receipt().is_some());
+        let is_admitted = self.ruling.outcome().is_some_and(|outcome| outcome.receipt().is_some());
+        self.is_spent = is_admitted || self.ruling.tab().is_some();
         if self.is_spent {
             let is_unconfirmed = self.needs_confirming(is_one_of_several_steps);
             *self.settlement.get_mut() = Settlement { kept: self.cost, is_unconfirmed, ..Settlement::default() };
@@ -50,7 +51,7 @@ impl Charge {
         }
         self.lower_to(shared, &mut settlement, actual);
         if let extra @ 1.. = actual.min(MAX_AMOUNT).saturating_sub(self.cost) {
-            let (tab, on_error) = (Arc::new(Tab::open(extra)), self.rule.info.on_error.value);
+            let (tab, on_error) = (Tab::open(extra), self.rule.info.on_error.value);
             settlement.overdraft = Some((extra, Arc::clone(&tab)));
             shared.budgets.forget_wait(&self.key);
             shared.engine.tell(Task::Overdraw { key: self.key.clone(), terms: self.terms, tab, on_error });
@@ -63,9 +64,9 @@ impl Charge {
         settlement.is_settled = true;
         self.lower_to(shared, &mut settlement, 0);
         if let Some((extra, tab)) = settlement.overdraft.take()
-            && let Some(receipt) = tab.refund(extra)
+            && let Some(op) = tab.correct(Correction::refund(extra))
         {
-            shared.engine.tell(Task::Correct(self.check(refund(receipt, extra, 0))));
+            shared.engine.tell(Task::Correct(self.check(op)));
         }
     }
 
@@ -83,20 +84,24 @@ impl Charge {
             return;
         }
         if returned > 0 {
-            shared.budgets.refunded(&self.key);
+            shared.budgets.refunded(&self.key, if self.ruling.is_degraded() { 0 } else { returned });
         }
         if self.rule.counts_places() {
             return shared.engine.tell(Task::Release { key: self.key.clone(), places: returned });
         }
-        let Some(receipt) = self.ruling.outcome().and_then(|outcome| outcome.receipt()) else { return };
-        let check = self.check(refund(receipt, returned, confirmed));
-        shared.engine.tell(match self.ruling {
-            Ruling::Local(_) => Task::CorrectLocally(check),
-            _ => Task::Correct(check),
-        });
+        let correction = Correction { refund: returned, confirmed };
+        let by_receipt = |outcome: &Outcome| Some(self.check(correction.op(outcome.receipt()?)?));
+        let for_store = match &self.ruling {
+            Ruling::Store(outcome) => by_receipt(outcome),
+            Ruling::Alone(alone) => {
+                if let Some(check) = alone.outcome.as_ref().and_then(by_receipt) {
+                    shared.engine.tell(Task::CorrectLocally(check));
+                }
+                alone.tab.as_ref().and_then(|tab| tab.correct(correction)).map(|op| self.check(op))
+            }
+        };
+        if let Some(check) = for_store {
+            shared.engine.tell(Task::Correct(check));
+        }
     }
-}
-
-fn refund(receipt: Receipt, refund: u64, confirmed: u64) -> Op {
-    Op::Settle { receipt, refund, extra: 0, confirmed }
 }

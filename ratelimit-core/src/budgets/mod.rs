@@ -1,6 +1,7 @@
 //! What this process knows of each budget. It is one table, bounded in bytes.
 
 mod refusals;
+mod share;
 mod table;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,10 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use self::refusals::Refusals;
 pub use self::refusals::RefusedCaller;
 pub(crate) use self::refusals::{Known, Request};
+use self::share::Note;
 use self::table::{Table, Worth};
 use crate::caller::key::Key;
-use crate::rule::RuleId;
-use crate::store::check::Terms;
+use crate::engine::notes::{Notes, Outage};
+use crate::rule::{Algorithm, RuleId};
+use crate::store::check::{Check, Op, Outcome, Terms};
 
 /// One caller's budget under one rule, and the numbers that a request holds it to.
 #[derive(Clone, Copy)]
@@ -25,27 +28,84 @@ pub(crate) struct Budgets {
     table: Table<Entry>,
     /// Stays false on a server that has refused nobody, whose requests then skip some look-ups.
     has_refusals: AtomicBool,
+    /// False on `memory://`, which is never away.
+    needs_notes: bool,
 }
 
 #[derive(Default)]
 struct Entry {
     refusals: Option<Box<Refusals>>,
+    note: Note,
+    /// How much the note says, and the tick at which it says nothing any more.
+    weight: u32,
+    fades: u64,
 }
 
 impl Worth for Entry {
-    const BYTES: usize = size_of::<Refusals>();
+    fn heap_bytes(&self) -> usize {
+        self.refusals.as_ref().map_or(0, |_| size_of::<Refusals>())
+    }
 
     fn worth(&self, now: u64) -> u64 {
-        self.refusals.as_ref().map_or(0, |refusals| refusals.worth(now))
+        let of_note = if now < self.fades { self.weight.into() } else { 0 };
+        self.refusals.as_ref().map_or(0, |refusals| refusals.worth(now)).max(of_note)
+    }
+}
+
+impl Entry {
+    fn weigh(&mut self, terms: &Terms, now: u64) {
+        (self.weight, self.fades) = (self.note.weight(terms, now) as u32, now + terms.period.longest());
     }
 }
 
 impl Budgets {
-    pub(crate) fn new() -> Self {
-        Self { table: Table::new(), has_refusals: AtomicBool::new(false) }
+    pub(crate) fn new(needs_notes: bool) -> Self {
+        Self { table: Table::new(), has_refusals: AtomicBool::new(false), needs_notes }
     }
 
     pub(crate) fn has_refusals(&self) -> bool {
         self.has_refusals.load(Relaxed)
+    }
+
+    /// Units that the store had admitted are given back. That may end a wait, but never a ban.
+    pub(crate) fn refunded(&self, key: &Key, units: u64) {
+        self.table.visit(key, |entry| {
+            entry.note.refund(units);
+            entry.refusals.as_mut().map(|refusals| refusals.end_wait_unless_banned())
+        });
+    }
+}
+
+impl Notes for Budgets {
+    fn heard(&self, Check { key, terms, op }: &Check, outcome: &mut Outcome, is_spent: bool, now: u64) {
+        let asked = match *op {
+            Op::WriteBack { units, .. } | Op::Settle { extra: units @ 1.., .. } if terms.period.is_quota() => units,
+            op => match op.charge() {
+                Some(cost) => cost,
+                None => return,
+            },
+        };
+        if self.needs_notes && terms.algorithm != Algorithm::Concurrency {
+            self.table.update(key, now, |entry| {
+                entry.note.heard(terms, outcome, if is_spent { asked } else { 0 }, now);
+                entry.weigh(terms, now);
+            });
+        }
+    }
+
+    fn share(&self, key: &Key, terms: &Terms, outage: Outage, now: u64) -> Terms {
+        let noted = self.table.visit(key, |entry| {
+            // It is in use, so it must outlast the outage.
+            entry.fades = entry.fades.max(now + terms.period.longest());
+            Some(entry.note.share(terms, outage, now))
+        });
+        noted.unwrap_or_else(|| Note::None.share(terms, outage, now))
+    }
+
+    fn forget(&self, key: &Key) {
+        self.table.visit(key, |entry| {
+            entry.note = Note::None;
+            entry.refusals.as_mut().map(|refusals| refusals.end_wait())
+        });
     }
 }

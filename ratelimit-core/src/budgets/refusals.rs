@@ -96,6 +96,14 @@ impl Refusals {
         }
     }
 
+    pub(super) fn end_wait(&mut self) {
+        self.wait = None;
+    }
+
+    pub(super) fn end_wait_unless_banned(&mut self) {
+        self.wait.take_if(|wait| wait.outcome.verdict != Verdict::Banned);
+    }
+
     fn count(&mut self, terms: &Terms, now: u64) {
         self.count = if now < self.last + LATELY { self.count + 1 } else { 1 };
         (self.terms, self.last) = (*terms, now);
@@ -161,22 +169,12 @@ impl Budgets {
 
     /// The store has admitted the caller, so any wait is over.
     pub(crate) fn admitted(&self, budget: Budget<'_>) {
-        self.reset(budget.key);
-    }
-
-    /// A refund may end a wait, but never a ban.
-    pub(crate) fn refunded(&self, key: &Key) {
-        self.with_refusals(key, |refusals| refusals.wait.take_if(|wait| wait.outcome.verdict != Verdict::Banned));
+        self.with_refusals(budget.key, |refusals| refusals.wait.take());
     }
 
     /// The wait has grown, so the next request has to ask the store for it.
     pub(crate) fn forget_wait(&self, key: &Key) {
         self.with_refusals(key, |refusals| refusals.wait.as_mut().map(|wait| wait.repeat_until = 0));
-    }
-
-    /// Drops the wait, but not the count.
-    pub(crate) fn reset(&self, key: &Key) {
-        self.with_refusals(key, |refusals| refusals.wait.take());
     }
 
     pub(crate) fn most_refused(&self, count: usize, now: u64, name: impl Fn(RuleId) -> String) -> Vec<RefusedCaller> {

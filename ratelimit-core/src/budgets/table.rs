@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use crate::caller::key::Key;
 
 const SHARDS: usize = 64;
-const MAX_BYTES: usize = 40 << 20;
+const MAX_BYTES: usize = 32 << 20;
 
 pub(super) trait Worth: Default {
-    /// The most that a value holds on the heap.
-    const BYTES: usize;
+    /// What the value holds on the heap.
+    fn heap_bytes(&self) -> usize;
 
     /// How much would be lost with it. Zero is nothing.
     fn worth(&self, now: u64) -> u64;
@@ -33,8 +33,8 @@ struct Shard<T> {
 }
 
 /// The table has up to two buckets for each entry, and each allocation has a header.
-fn bytes<T: Worth>(key: &Key) -> usize {
-    2 * size_of::<(Key, T)>() + key.as_str().len() + 32 + T::BYTES
+fn bytes<T: Worth>(key: &Key, value: &T) -> usize {
+    2 * size_of::<(Key, T)>() + key.as_str().len() + 32 + value.heap_bytes()
 }
 
 impl<T: Worth> Table<T> {
@@ -49,22 +49,31 @@ impl<T: Worth> Table<T> {
 
     pub(super) fn visit<R>(&self, key: &Key, visit: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
         let hash = self.hasher.hash_one(key.as_str());
-        self.shard(hash).lock().entries.find_mut(hash, |(known, _)| known == key).and_then(|(_, value)| visit(value))
+        self.shard(hash)
+            .lock()
+            .entries
+            .find_mut(hash, |(known, _)| known.as_str() == key.as_str())
+            .and_then(|(_, value)| visit(value))
     }
 
-    /// Visits the key's value, which starts as the default.
+    /// Visits the key's value, which starts as the default. Only here may what it holds on the heap change.
     pub(super) fn update<R>(&self, key: &Key, now: u64, visit: impl FnOnce(&mut T) -> R) -> R {
         let hash = self.hasher.hash_one(key.as_str());
-        let mut shard = self.shard(hash).lock();
-        if let Some((_, value)) = shard.entries.find_mut(hash, |(known, _)| known == key) {
-            return visit(value);
-        }
+        let shard = &mut *self.shard(hash).lock();
         if shard.bytes > MAX_BYTES / SHARDS {
             shard.make_room(now);
         }
-        shard.bytes += bytes::<T>(key);
         let rehash = |(key, _): &(Key, T)| self.hasher.hash_one(key.as_str());
-        visit(&mut shard.entries.insert_unique(hash, (key.clone(), T::default()), rehash).into_mut().1)
+        let entry =
+            shard.entries.entry(hash, |(known, _)| known.as_str() == key.as_str(), rehash).or_insert_with(|| {
+                shard.bytes += bytes(key, &T::default());
+                (key.clone(), T::default())
+            });
+        let (_, value) = entry.into_mut();
+        shard.bytes -= value.heap_bytes();
+        let result = visit(value);
+        shard.bytes += value.heap_bytes();
+        result
     }
 
     pub(super) fn for_each(&self, mut visit: impl FnMut(&Key, &mut T)) {
@@ -87,7 +96,7 @@ impl<T: Worth> Shard<T> {
             let is_tie = worth == cutoff && ties > 0;
             ties -= usize::from(is_tie);
             let is_dropped = worth == 0 || worth < cutoff || is_tie;
-            self.bytes -= if is_dropped { bytes::<T>(key) } else { 0 };
+            self.bytes -= if is_dropped { bytes(key, value) } else { 0 };
             !is_dropped
         });
     }

@@ -1,70 +1,108 @@
-//! One turn of the engine: new tasks become jobs for the store, and its answers go to whoever needs them.
+//! One turn of the engine: it takes the store's answers, makes jobs of new tasks, and sends those together.
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 use tokio::sync::oneshot;
 
+use super::Link;
+use super::backlog::{Backlog, Debt};
 use super::deadlines::Deadlines;
-use super::fallback::Unanswered;
+use super::fallback::{Fate, Tabs, Unanswered};
+use super::heartbeat::Fleet;
+use super::notes::Notes;
 use super::places::Places;
 use super::tab::Tab;
-use super::task::{Question, Reply, Ruling, Task, is_refused};
-use crate::config::RateLimiterOptions;
+use super::task::{Question, Reply, Task};
 use crate::rule::{Algorithm, OnError};
-use crate::store::check::{Check, Checks, Op, Outcome, Outcomes, Receipt};
+use crate::store::check::{Check, Checks, Op, Receipt};
 use crate::store::job::{Answer, Job, JobId};
 use crate::store::{Context, Memory, Store};
 
+/// How often the figures in `health` are brought up to date.
+const FIGURES_INTERVAL: Duration = Duration::from_millis(100);
+
 pub(super) struct Dispatcher {
     context: Rc<Context>,
+    link: Link,
     /// `None` after a panic, until it is open again.
-    store: Option<Rc<dyn Store>>,
+    pub(super) store: Option<Rc<dyn Store>>,
     pub(super) local: Rc<Memory>,
+    pub(super) notes: Arc<dyn Notes>,
+    pub(super) fleet: Rc<Fleet>,
     pub(super) places: Places,
+
+    /// The time of this turn, in ticks.
+    pub(super) now: u64,
     deadlines: Deadlines,
     /// The jobs that the store has yet to answer.
-    pending: HashMap<JobId, (Rc<Job>, Purpose)>,
+    pub(super) pending: HashMap<JobId, (Rc<Job>, Purpose)>,
     last_job: JobId,
     /// The jobs of this turn, which go to the store together at its end.
     outgoing: Vec<Rc<Job>>,
     /// The questions of this turn that `on_error` has to decide.
-    unanswered: Vec<Unanswered>,
-    /// The time of this turn, in ticks.
-    pub(super) now: u64,
+    pub(super) unanswered: Vec<Unanswered>,
+
+    /// The tick at which the present outage began, if there is one.
+    pub(super) away_since: Option<u64>,
+    pub(super) backlog: Backlog,
+    /// How many of the backlog's jobs are under way, and the earliest time for the next.
+    pub(super) write_backs: usize,
+    pub(super) next_write_back: Instant,
+    next_figures: Instant,
 }
 
 /// What a job's answer is needed for.
-enum Purpose {
+pub(super) enum Purpose {
     /// A request waits for it.
     Question {
         reply: oneshot::Sender<Reply>,
         on_error: OnError,
     },
-    /// A question that `on_error` decided at its deadline.
-    Overdue,
+    /// A question that `on_error` decided at its deadline, at this time since the epoch.
+    Overdue {
+        tabs: Tabs,
+        spent_at: u64,
+    },
     Correction,
     Overdraft {
         tab: Arc<Tab>,
         on_error: OnError,
     },
+    WriteBack(Debt),
     PlacesReport,
 }
 
 impl Dispatcher {
-    pub(super) fn new(options: &RateLimiterOptions, context: Rc<Context>, local: Rc<Memory>) -> Self {
+    pub(super) fn new(
+        timeout: Duration,
+        link: Link,
+        context: Rc<Context>,
+        local: Rc<Memory>,
+        fleet: Rc<Fleet>,
+    ) -> Self {
         Self {
             context,
+            notes: Arc::clone(&link.notes),
+            link,
             store: None,
             local,
+            fleet,
             places: Places::default(),
-            deadlines: Deadlines::new(options.timeout),
+            now: 0,
+            deadlines: Deadlines::new(timeout),
             pending: HashMap::new(),
             last_job: JobId(0),
             outgoing: Vec::new(),
             unanswered: Vec::new(),
-            now: 0,
+            away_since: None,
+            backlog: Backlog::default(),
+            write_backs: 0,
+            next_write_back: Instant::now(),
+            next_figures: Instant::now(),
         }
     }
 
@@ -91,16 +129,23 @@ impl Dispatcher {
             self.receive(job, answer);
         }
         self.give_up_on_overdue();
+        if self.away_since.is_some() && self.unanswered.is_empty() && !self.link.states.is_degraded() {
+            self.away_since = None;
+        }
 
         // Renewals go first, since a test clock may have jumped past a lease.
-        let renewals = self.places.due_reports(self.now);
+        let renewals = self.places.renewals(self.now);
         self.report_places(renewals);
         tasks.for_each(|task| self.begin(task));
-        let unanswered = std::mem::take(&mut self.unanswered);
-        self.decide_alone(unanswered);
+        if !self.unanswered.is_empty() {
+            let unanswered = std::mem::take(&mut self.unanswered);
+            self.decide_alone(unanswered);
+        }
         let changes = self.places.changed_reports(self.now);
         self.report_places(changes);
+        self.write_back_some();
         self.send_outgoing();
+        self.publish_figures();
     }
 
     /// Sends what is left, and waits for as long as the store keeps answering.
@@ -110,42 +155,61 @@ impl Dispatcher {
             self.turn(std::iter::empty());
             let next_answer = tokio::time::timeout(self.deadlines.timeout(), self.context.answers.arrived());
             if self.pending.is_empty() || next_answer.await.is_err() {
-                return;
+                break;
             }
+        }
+        if let units @ 1.. = self.backlog.units() {
+            tracing::error!(target: "ratelimit", units, "Redis is away at shutdown, so this usage is not written back");
+        }
+        if let Some(store) = &self.store {
+            let _ = tokio::time::timeout(self.deadlines.timeout(), self.fleet.leave(&**store)).await;
         }
     }
 
     fn begin(&mut self, task: Task) {
         match task {
             Task::Ask(question, reply) => self.ask(question, reply),
-            Task::Correct(check) => _ = self.send([check].into(), Purpose::Correction),
-            Task::CorrectLocally(check) => drop(self.local.stand_in(&[&[check]])),
+            Task::Correct(check) => self.correct(check),
+            Task::CorrectLocally(check) => {
+                let share = self.share_of(&check);
+                self.local.stand_in(&[&[share]]);
+            }
             Task::Overdraw { key, terms, tab, on_error } => {
                 let op = Op::Settle { receipt: Receipt::default(), refund: 0, extra: tab.send(), confirmed: 0 };
-                self.send([Check { key, terms, op }].into(), Purpose::Overdraft { tab, on_error });
+                self.send(Check { key, terms, op }, Purpose::Overdraft { tab, on_error });
             }
             Task::Release { key, places } => self.places.release(&key, places),
+            Task::WasReset(key) => self.fleet.announce_reset(key),
         }
     }
 
     fn ask(&mut self, Question { checks, on_error, is_late }: Question, reply: oneshot::Sender<Reply>) {
+        self.fleet.note_traffic();
         if is_late {
-            return self.unanswered.push(Unanswered { checks, on_error, reply });
+            return self.unanswered.push(Unanswered { checks, on_error, reply, fate: Fate::NotRun });
         }
-        for check in checks.iter().filter(|check| check.terms.algorithm == Algorithm::Concurrency) {
-            let report = self.places.report_before(&check.key, self.now);
-            self.report_places(report);
+        // What this server knows of a budget goes ahead of its next check.
+        for check in &checks {
+            self.write_back(&check.key);
+            if check.terms.algorithm == Algorithm::Concurrency {
+                let report = self.places.report_before(&check.key, self.now);
+                self.report_places(report);
+            }
         }
         checks.iter().filter(|check| check.places() > 0).for_each(|check| self.places.ask(check, self.now));
-        let job = self.send(checks, Purpose::Question { reply, on_error });
+        let job = self.send_all(checks, Purpose::Question { reply, on_error });
         self.deadlines.add(job);
     }
 
     fn report_places(&mut self, reports: impl IntoIterator<Item = Check>) {
-        reports.into_iter().for_each(|report| _ = self.send([report].into(), Purpose::PlacesReport));
+        reports.into_iter().for_each(|report| self.send(report, Purpose::PlacesReport));
     }
 
-    fn send(&mut self, checks: Checks, purpose: Purpose) -> JobId {
+    pub(super) fn send(&mut self, check: Check, purpose: Purpose) {
+        self.send_all([check].into(), purpose);
+    }
+
+    fn send_all(&mut self, checks: Checks, purpose: Purpose) -> JobId {
         self.last_job.0 += 1;
         let job = Rc::new(Job::new(self.last_job, checks));
         self.outgoing.push(Rc::clone(&job));
@@ -166,65 +230,19 @@ impl Dispatcher {
         while let Some(id) = self.deadlines.pop_overdue(|id| self.pending.contains_key(&id)) {
             let Some((job, purpose)) = self.pending.get_mut(&id) else { continue };
             job.is_overdue.set(true);
-            if let Purpose::Question { reply, on_error } = std::mem::replace(purpose, Purpose::Overdue) {
-                self.unanswered.push(Unanswered::of(job, on_error, reply));
+            let overdue = Purpose::Overdue { tabs: Tabs::new(), spent_at: 0 };
+            if let Purpose::Question { reply, on_error } = std::mem::replace(purpose, overdue) {
+                self.unanswered.push(Unanswered::of(job, on_error, reply, Fate::Overdue(id)));
             }
         }
     }
 
-    fn receive(&mut self, id: JobId, answer: Answer) {
-        let Some((job, purpose)) = self.pending.remove(&id) else { return };
-        match (purpose, answer) {
-            (Purpose::Question { reply, .. }, Answer::Ran(outcomes)) => {
-                self.count_places(&job.checks, &outcomes);
-                let _ = reply.send(Reply::Ruled(outcomes.into_iter().map(Ruling::Store).collect()));
-            }
-            (Purpose::Question { reply, on_error }, answer) => {
-                self.forget_places(&job.checks);
-                match answer {
-                    Answer::Scattered => drop(reply.send(Reply::Scattered)),
-                    _ => self.unanswered.push(Unanswered::of(&job, on_error, reply)),
-                }
-            }
-            (Purpose::Overdue, _) => self.forget_places(&job.checks),
-            (Purpose::Correction, _) => {}
-            (Purpose::Overdraft { tab, on_error }, answer) => self.overdrawn(&job.checks[0], &tab, on_error, &answer),
-            (Purpose::PlacesReport, answer) => {
-                self.places.reported(&job.checks[0], matches!(answer, Answer::Ran(_)), self.now);
-            }
-        }
-    }
-
-    /// Counts the places that the store gave to a request.
-    fn count_places(&mut self, checks: &[Check], outcomes: &Outcomes) {
-        for (check, outcome) in checks.iter().zip(outcomes).filter(|(check, _)| check.places() > 0) {
-            let taken = outcome.receipt().filter(|_| !is_refused(checks, outcomes));
-            self.places.answered(check, taken);
-            if taken.is_some() {
-                self.places.hold(check, self.now);
-            }
-        }
-    }
-
-    /// No request holds what the store may have given, so the next report corrects its count.
-    fn forget_places(&mut self, checks: &[Check]) {
-        for check in checks.iter().filter(|check| check.places() > 0) {
-            self.places.answered(check, None);
-            self.places.mark_changed(&check.key);
-        }
-    }
-
-    fn overdrawn(&mut self, check: &Check, tab: &Tab, on_error: OnError, answer: &Answer) {
-        let Answer::Ran(outcomes) = answer else {
-            if on_error == OnError::Local {
-                self.local.stand_in(&[std::slice::from_ref(check)]);
-            }
-            return tab.close();
-        };
-        let Some(receipt) = outcomes.first().and_then(Outcome::receipt) else { return tab.close() };
-        if let refund @ 1.. = tab.charged(receipt) {
-            let op = Op::Settle { receipt, refund, extra: 0, confirmed: 0 };
-            self.send([Check { op, ..check.clone() }].into(), Purpose::Correction);
+    fn publish_figures(&mut self) {
+        if self.backlog.is_empty() {
+            self.link.figures.unwritten_usage.store(0, Relaxed);
+        } else if Instant::now() >= self.next_figures {
+            self.link.figures.unwritten_usage.store(self.backlog.units(), Relaxed);
+            self.next_figures = Instant::now() + FIGURES_INTERVAL;
         }
     }
 }

@@ -1,22 +1,29 @@
 //! The limiter's own thread. It owns the connections, the deadlines and the Lua state, so a handler
 //! that blocks its worker cannot make a healthy Redis look slow.
 
+mod answers;
+mod backlog;
 mod deadlines;
 mod dispatch;
 mod fallback;
+mod heartbeat;
 mod inbox;
+pub(crate) mod notes;
 mod places;
 mod run;
 pub(crate) mod tab;
 pub(crate) mod task;
 mod warm_up;
+mod write_back;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
 use tokio::sync::{OnceCell, oneshot};
 
 use self::inbox::Inbox;
+use self::notes::Notes;
 use self::task::{Question, Reply, Ruling, Task};
 use crate::clock::Clock;
 use crate::config::RateLimiterOptions;
@@ -36,18 +43,36 @@ pub(crate) struct Engine {
 struct Link {
     inbox: Arc<Inbox>,
     states: Arc<NodeStates>,
+    figures: Arc<Figures>,
+    notes: Arc<dyn Notes>,
     clock: Clock,
     credentials: Option<CredentialsHook>,
 }
 
+#[derive(Default)]
+struct Figures {
+    /// As the store last told.
+    counted_servers: AtomicU64,
+    min_instances: AtomicU64,
+    unwritten_usage: AtomicU64,
+}
+
+impl Figures {
+    fn servers(&self) -> u64 {
+        self.counted_servers.load(Relaxed).max(self.min_instances.load(Relaxed)).max(1)
+    }
+}
+
 impl Engine {
-    pub(crate) fn new(clock: Clock, credentials: Option<CredentialsHook>) -> Self {
-        let link = Link { inbox: Arc::default(), states: Arc::default(), clock, credentials };
+    pub(crate) fn new(clock: Clock, notes: Arc<dyn Notes>, credentials: Option<CredentialsHook>) -> Self {
+        let link =
+            Link { inbox: Arc::default(), states: Arc::default(), figures: Arc::default(), notes, clock, credentials };
         Self { link, thread: OnceCell::new() }
     }
 
     /// Starts the thread unless it runs, and waits for its first attempt to connect.
     pub(crate) async fn start(&self, options: &RateLimiterOptions) -> Result<(), Error> {
+        self.link.figures.min_instances.store(options.min_instances, Relaxed);
         let cannot_start = |cause: &dyn std::fmt::Display| Error::Store(format!("cannot start its thread: {cause}"));
         let start = async || {
             let (options, link) = (options.clone(), self.link.clone());
@@ -73,11 +98,19 @@ impl Engine {
     pub(crate) fn ask(&self, question: Question) -> impl Future<Output = Reply> + use<> {
         let (count, (sender, reply)) = (question.checks.len(), oneshot::channel());
         self.link.inbox.push(Task::Ask(question, sender));
-        async move { reply.await.unwrap_or_else(|_| Reply::Ruled((0..count).map(|_| Ruling::Nobody).collect())) }
+        async move { reply.await.unwrap_or_else(|_| Reply::Ruled((0..count).map(|_| Ruling::NONE).collect())) }
     }
 
     pub(crate) fn health(&self, enabled: bool) -> Health {
-        self.link.states.read(enabled)
+        let Link { states, figures, .. } = &self.link;
+        Health {
+            enabled,
+            degraded: enabled && states.is_degraded(),
+            instances: figures.servers(),
+            unwritten_usage: figures.unwritten_usage.load(Relaxed),
+            nodes: states.read(),
+            warnings: Vec::new(),
+        }
     }
 }
 

@@ -3,20 +3,25 @@
 //! The store keeps one count and one lease for each server. A charge raises the count. Everything else, be it a
 //! release, a renewal or a repair, is a report of the whole count, so the next report makes up for a lost one.
 
+use std::time::{Duration, Instant};
+
 use hashbrown::HashMap;
 
 use crate::caller::key::Key;
 use crate::store::check::{Check, Op, Outcome, Receipt, Terms, Verdict};
 
-/// Milliseconds until a report that did not arrive is sent again.
-const RETRY: u64 = 200;
+/// The wait before reports that did not arrive are sent again.
+const RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(super) struct Places {
     budgets: HashMap<Key, Held>,
     /// The budgets whose count has changed since their last report.
     changed: Vec<Key>,
-    /// No report is due before this tick.
+    /// The budgets whose last report did not arrive, and when to try them again.
+    missed: Vec<Key>,
+    retry_at: Option<Instant>,
+    /// No renewal is due before this tick.
     next_due: u64,
 }
 
@@ -28,9 +33,11 @@ struct Held {
     asked: u64,
     /// Of the latest charge that the store is known to have admitted.
     heard: Receipt,
+    /// At the store's last answer: the places that this server held, and those that were free.
+    last_word: Option<(u64, u64)>,
     has_changed: bool,
     reports_under_way: u32,
-    /// The tick at which it needs a report, if only to renew the lease.
+    /// The tick at which its lease needs renewing.
     due: u64,
     /// After this tick, the store has no lease left that a report would have to end.
     lease_end: u64,
@@ -56,6 +63,7 @@ impl Places {
             places: 0,
             asked: 0,
             heard: Receipt::default(),
+            last_word: None,
             has_changed: false,
             reports_under_way: 0,
             due: now + check.terms.period.longest() / 3,
@@ -71,15 +79,32 @@ impl Places {
         self.entry(check, now).asked += check.places();
     }
 
-    /// The store has answered a charge, or never will. `taken` is its receipt, if it took the places.
-    pub(super) fn answered(&mut self, check: &Check, taken: Option<Receipt>) {
-        if let Some(held) = self.budgets.get_mut(&check.key) {
-            held.asked -= check.places();
-            held.heard = taken.unwrap_or(held.heard);
-        }
+    /// The store has answered a charge in time.
+    pub(super) fn answered(&mut self, check: &Check, outcome: &Outcome, is_taken: bool, now: u64) {
+        let (held, taken) = (self.entry(check, now), if is_taken { check.places() } else { 0 });
+        held.asked -= check.places();
+        held.places += taken;
+        held.heard = outcome.receipt().filter(|_| is_taken).unwrap_or(held.heard);
+        held.last_word = Some((held.places, outcome.room.max(0).unsigned_abs().saturating_sub(taken)));
     }
 
-    /// A request was admitted, and holds its places until it releases them.
+    /// No request will hold what the store may have given for this charge.
+    pub(super) fn unanswered(&mut self, check: &Check) {
+        if let Some(held) = self.budgets.get_mut(&check.key) {
+            held.asked -= check.places();
+        }
+        self.mark_changed(&check.key);
+    }
+
+    /// This server's part of a budget while the store is away: what it held, and its part of what was free.
+    pub(super) fn share(&self, check: &Check, servers: u64) -> Terms {
+        let last_word = self.budgets.get(&check.key).and_then(|held| held.last_word);
+        let (own, free) = last_word.unwrap_or((0, check.terms.calls));
+        let calls = check.terms.calls.min(own + free.div_ceil(servers));
+        Terms { calls, burst: calls, ..check.terms }
+    }
+
+    /// A request was admitted without the store, and holds its places until it releases them.
     pub(super) fn hold(&mut self, check: &Check, now: u64) {
         self.entry(check, now).places += check.places();
     }
@@ -100,12 +125,12 @@ impl Places {
     }
 
     /// Decides a check while the store is away.
-    pub(super) fn judge_alone(&mut self, check: &Check, now: u64, epoch_now: u64) -> Outcome {
+    pub(super) fn judge_alone(&self, check: &Check, epoch_now: u64) -> Outcome {
         let (cost, terms) = (check.op.cost(), check.terms);
-        let room = terms.calls as i64 - self.entry(check, now).places as i64;
-        let (verdict, wait) = match cost as i64 {
+        let room = terms.calls as i64 - self.budgets.get(&check.key).map_or(0, |held| held.places) as i64;
+        let (verdict, wait) = match cost {
             _ if cost > terms.calls => (Verdict::TooCostly, 0),
-            cost if cost > room => (Verdict::Exceeded, terms.period.longest().min(1000)),
+            _ if cost as i64 > room => (Verdict::Exceeded, terms.period.longest().min(1000)),
             _ => (Verdict::Admitted(Receipt::default()), terms.period.longest()),
         };
         Outcome {
@@ -124,11 +149,14 @@ impl Places {
     }
 
     pub(super) fn changed_reports(&mut self, now: u64) -> Vec<Check> {
+        if self.retry_at.take_if(|time| Instant::now() >= *time).is_some() {
+            std::mem::take(&mut self.missed).iter().for_each(|key| self.mark_changed(key));
+        }
         std::mem::take(&mut self.changed).iter().filter_map(|key| self.report_before(key, now)).collect()
     }
 
-    /// Renewals, and the reports that an outage kept from arriving.
-    pub(super) fn due_reports(&mut self, now: u64) -> Vec<Check> {
+    /// The reports that renew leases.
+    pub(super) fn renewals(&mut self, now: u64) -> Vec<Check> {
         if now < self.next_due {
             return Vec::new();
         }
@@ -142,13 +170,19 @@ impl Places {
 
     pub(super) fn reported(&mut self, report: &Check, has_arrived: bool, now: u64) {
         let Some(held) = self.budgets.get_mut(&report.key) else { return };
+        if let (true, Op::Places { held: reported, .. }, Some((own, free))) =
+            (has_arrived, report.op, &mut held.last_word)
+        {
+            // Released places are anyone's to take.
+            (*own, *free) = (reported.min(*own), *free + own.saturating_sub(reported));
+        }
         held.reports_under_way -= 1;
         let is_idle = held.places + held.asked == 0 && held.reports_under_way == 0 && !held.has_changed;
         if is_idle && (has_arrived || now >= held.lease_end) {
             self.budgets.remove(&report.key);
         } else if !has_arrived {
-            held.due = held.due.min(now + RETRY);
-            self.next_due = self.next_due.min(held.due);
+            self.missed.push(report.key.clone());
+            self.retry_at.get_or_insert_with(|| Instant::now() + RETRY);
         }
     }
 

@@ -11,6 +11,7 @@ use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep};
 
 use super::dispatch::Dispatcher;
+use super::heartbeat::Fleet;
 use super::{Link, warm_up};
 use crate::config::RateLimiterOptions;
 use crate::error::Error;
@@ -29,6 +30,7 @@ struct Thread {
     link: Link,
     context: Rc<Context>,
     local: Rc<Memory>,
+    fleet: Rc<Fleet>,
     dispatcher: Dispatcher,
 }
 
@@ -59,8 +61,9 @@ impl Thread {
     async fn connect(options: RateLimiterOptions, link: Link) -> Result<Self, Error> {
         let context = Rc::new(Context::new(link.clock.clone(), link.states.clone()));
         let local = Rc::new(Memory::new(context.clone())?);
-        let dispatcher = Dispatcher::new(&options, context.clone(), local.clone());
-        let mut thread = Self { options, link, context, local, dispatcher };
+        let fleet = Rc::new(Fleet::new(&options, context.server, link.clone(), local.clone()));
+        let dispatcher = Dispatcher::new(options.timeout, link.clone(), context.clone(), local.clone(), fleet.clone());
+        let mut thread = Self { options, link, context, local, fleet, dispatcher };
         let store = thread.open_store().await?;
         thread.dispatcher.set_store(Some(store));
         Ok(thread)
@@ -68,10 +71,12 @@ impl Thread {
 
     fn open_store(&self) -> Pending<Result<Rc<dyn Store>, Error>> {
         let (options, credentials) = (self.options.clone(), self.link.credentials.clone());
-        let (context, local) = (self.context.clone(), self.local.clone());
+        let (context, local, fleet) = (self.context.clone(), self.local.clone(), self.fleet.clone());
         Box::pin(async move {
             let store = store::open(&options, credentials, context.clone(), local).await?;
             warm_up::start(&options, &store, &context).await;
+            let joined = fleet.join(&*store).await;
+            context.spawn(fleet.run(Rc::clone(&store), joined));
             Ok(store)
         })
     }

@@ -15,12 +15,14 @@ pub(crate) enum Task {
     Ask(Question, oneshot::Sender<Reply>),
     /// A refund or a confirmation, for the store.
     Correct(Check),
-    /// A refund or a reset, for the local store that stands in for it.
+    /// A refund or a confirmation, for the local store that stands in for it.
     CorrectLocally(Check),
     /// Spends what is on the tab, whether it fits or not.
     Overdraw { key: Key, terms: Terms, tab: Arc<Tab>, on_error: OnError },
     /// Gives back places under `Concurrency`.
     Release { key: Key, places: u64 },
+    /// An operator has reset this budget, so every server must forget what it knows of it.
+    WasReset(Key),
 }
 
 /// Checks that succeed or fail together.
@@ -42,31 +44,54 @@ pub(crate) enum Reply {
 pub(crate) type Rulings = SmallVec<[Ruling; 1]>;
 
 /// Who decided a check, and what they said.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) enum Ruling {
-    /// Nobody did, so `on_error` admits or refuses the request.
-    #[default]
-    Nobody,
     Store(Outcome),
-    /// This server, while the store was away.
-    Local(Outcome),
+    /// The store did not answer.
+    Alone(Alone),
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Alone {
+    /// What this server said by itself. Without it, `on_error` admits or refuses the request.
+    pub(crate) outcome: Option<Outcome>,
+    /// Whether that was against a share smaller than the rule.
+    pub(crate) is_share: bool,
+    /// Follows the charge to the store, if it is to be written back or may yet run there.
+    pub(crate) tab: Option<Arc<Tab>>,
 }
 
 impl Ruling {
+    pub(crate) const NONE: Self = Self::Alone(Alone { outcome: None, is_share: false, tab: None });
+
     pub(crate) fn outcome(&self) -> Option<&Outcome> {
         match self {
-            Self::Nobody => None,
-            Self::Store(outcome) | Self::Local(outcome) => Some(outcome),
+            Self::Store(outcome) => Some(outcome),
+            Self::Alone(alone) => alone.outcome.as_ref(),
+        }
+    }
+
+    pub(crate) fn tab(&self) -> Option<&Arc<Tab>> {
+        match self {
+            Self::Store(_) => None,
+            Self::Alone(alone) => alone.tab.as_ref(),
         }
     }
 
     /// Whether the store had no say.
     pub(crate) fn is_degraded(&self) -> bool {
-        !matches!(self, Self::Store(_))
+        matches!(self, Self::Alone(_))
     }
 }
 
 /// Whether checks that were ruled so refuse their request. One in shadow never does.
 pub(crate) fn is_refused<'a>(checks: &[Check], outcomes: impl IntoIterator<Item = &'a Outcome>) -> bool {
     checks.iter().zip(outcomes).any(|(check, outcome)| !check.terms.shadow && outcome.receipt().is_none())
+}
+
+impl crate::store::check::Op {
+    /// What it spends if it is admitted, if it is a charge.
+    pub(crate) fn charge(self) -> Option<u64> {
+        matches!(self, Self::Charge { .. } | Self::Reserve { .. }).then(|| self.cost())
+    }
 }

@@ -8,6 +8,7 @@ use crate::admission::framework::Framework;
 use crate::admission::permit::Permit;
 use crate::admission::status::{CheckError, Usage};
 use crate::caller::Caller;
+use crate::engine::notes::Notes;
 use crate::engine::task::{Question, Reply, Ruling, Task};
 use crate::error::Error;
 use crate::rule::OnError;
@@ -80,11 +81,10 @@ impl<F: Framework> RateLimiter<F> {
     /// If no rule has the name, or the store does not answer.
     pub async fn reset(&self, name: &str, caller: impl Into<Caller<'_>>) -> Result<(), Error> {
         let charge = Charge::new(self.settings().named(name)?, &caller.into(), None)?;
-        let check = Check::reset(charge.key.clone(), charge.terms);
-        self.shared().engine.tell(Task::CorrectLocally(check.clone()));
-        let result = self.ask_store([check]).await;
-        self.shared().budgets.reset(&charge.key);
-        result.map(drop)
+        self.ask_store([Check::reset(charge.key.clone(), charge.terms)]).await?;
+        self.shared().budgets.forget(&charge.key);
+        self.shared().engine.tell(Task::WasReset(charge.key));
+        Ok(())
     }
 
     async fn ask_store<const N: usize>(&self, checks: [Check; N]) -> Result<[Outcome; N], Error> {

@@ -13,7 +13,6 @@ use crate::admission::status::Refusal;
 use crate::caller::Claims;
 use crate::clock::{Clock, TestClock};
 use crate::config::{Credentials, RateLimiterOptions};
-use crate::engine::Engine;
 use crate::error::Error;
 use crate::store::CredentialsHook;
 
@@ -130,7 +129,7 @@ impl<F: Framework, L> Builder<F, L> {
         let settings = Settings::new(self.options, Arc::new(catalog), None).await?;
         routes.validate_handlers(&settings)?;
 
-        let shared = Shared::new(settings, Engine::new(self.clock.clone(), self.credentials), self.clock);
+        let shared = Shared::new(settings, self.clock, self.credentials);
         let gate = Gate { shared: Arc::new(shared), identify: self.identify, on_refusal: self.on_refusal };
         let limiter = RateLimiter::assemble(gate, routes);
         super::start_if_enabled(limiter.shared(), &limiter.settings().options).await?;

@@ -16,7 +16,6 @@ use crate::admission::settings::Settings;
 use crate::budgets::RefusedCaller;
 use crate::clock::Clock;
 use crate::config::RateLimiterOptions;
-use crate::engine::Engine;
 use crate::error::Error;
 use crate::rule::RuleInfo;
 use crate::store::health::Health;
@@ -47,7 +46,7 @@ impl<F: Framework> RateLimiter<F> {
         let mut options = RateLimiterOptions::memory();
         options.enabled = false;
         let settings = Settings { options, catalog: Arc::default(), rules: Vec::new(), tokens: None };
-        let shared = Shared::new(settings, Engine::new(Clock::system(), None), Clock::system());
+        let shared = Shared::new(settings, Clock::system(), None);
         Self::assemble(Gate { shared: Arc::new(shared), identify: None, on_refusal: None }, Routes::default())
     }
 

@@ -47,6 +47,11 @@ impl Period {
         }
     }
 
+    /// Whether a limit over it is a quota, whose usage must not be lost, and not a mere rate.
+    pub(crate) const fn is_quota(self) -> bool {
+        self.longest() >= DAY
+    }
+
     /// The longest that the period can be, in milliseconds.
     pub(crate) const fn longest(self) -> u64 {
         match self {

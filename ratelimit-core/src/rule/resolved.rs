@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::period::DAY;
 use super::spelling::spells;
 use super::{Algorithm, Anchor, Declaration, OnError, Period, Quota, Rule, Scope, Statuses};
 use crate::error::Error;
@@ -167,7 +166,7 @@ impl RuleInfo {
         }
         let config_claim_is_unused = self.claim.from == Origin::Config && self.scope.value != Scope::PerUser;
         let code_claim_is_unused = declaration.claim.is_some() && code_scope != Some(Scope::PerUser);
-        let problem = if declaration.generated_at.is_some() && self.period.value.longest() >= DAY {
+        let problem = if declaration.generated_at.is_some() && self.period.value.is_quota() {
             "a `period` of a day or more needs a `name`, or renaming the function would erase every quota"
         } else if self.claim.value.is_empty() {
             "`claim` cannot be empty"

@@ -14,8 +14,14 @@ pub struct Health {
     pub enabled: bool,
     /// Whether `on_error` is deciding for any callers.
     pub degraded: bool,
+    /// How many servers share the store, as far as this one knows, and at least `min_instances`.
+    pub instances: u64,
+    /// The units that were admitted under quotas during an outage, and that wait to be written back.
+    pub unwritten_usage: u64,
     /// Each Redis primary, or the one `memory://`.
     pub nodes: Vec<NodeHealth>,
+    /// Signs that callers are not told apart as intended, each with its fix.
+    pub warnings: Vec<String>,
 }
 
 /// Whether requests go to a node.
@@ -77,8 +83,11 @@ impl NodeStates {
         }
     }
 
-    pub(crate) fn read(&self, enabled: bool) -> Health {
-        let nodes: Vec<_> = self.0.lock().values().cloned().collect();
-        Health { enabled, degraded: enabled && nodes.iter().any(|node| node.state != NodeState::Up), nodes }
+    pub(crate) fn is_degraded(&self) -> bool {
+        self.0.lock().values().any(|node| node.state != NodeState::Up)
+    }
+
+    pub(crate) fn read(&self) -> Vec<NodeHealth> {
+        self.0.lock().values().cloned().collect()
     }
 }

@@ -1,0 +1,24 @@
+//! What the engine needs of the table of budgets, which lies above it.
+
+use crate::caller::key::Key;
+use crate::store::check::{Check, Outcome, Terms};
+
+/// The process's notes on each budget. Times are its ticks.
+pub(crate) trait Notes: Send + Sync {
+    /// The store has answered a check. `is_spent` tells whether it took what the check asked for.
+    fn heard(&self, check: &Check, outcome: &mut Outcome, is_spent: bool, now: u64);
+
+    /// This server's part of a budget, while the store is away.
+    fn share(&self, key: &Key, terms: &Terms, outage: Outage, now: u64) -> Terms;
+
+    /// An operator has reset the budget, so nothing that was noted of it holds.
+    fn forget(&self, key: &Key);
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Outage {
+    /// The tick at which this server first had to decide alone.
+    pub(crate) since: u64,
+    /// How many servers are deciding alone.
+    pub(crate) servers: u64,
+}
