@@ -77,6 +77,20 @@ impl RateLimiter {
         self.wrap(self.0.check_all(charges).await)
     }
 
+    /// Like [`check`](Self::check), but waits up to `max_wait` for the budget, in the order of arrival.
+    ///
+    /// # Errors
+    /// As for `check`. A refusal comes as soon as it is known that the wait is too short.
+    pub async fn acquire(
+        &self,
+        name: &str,
+        caller: impl Into<Caller<'_>>,
+        cost: u64,
+        max_wait: std::time::Duration,
+    ) -> Result<Permit, CheckError> {
+        self.wrap(self.0.acquire(name, caller, cost, max_wait).await)
+    }
+
     /// `peek` for the caller of this request, with the rule's hooks and the caller's tier. It spends nothing.
     ///
     /// # Errors

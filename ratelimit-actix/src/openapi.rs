@@ -5,8 +5,8 @@ use utoipa::openapi::schema::{Object, ObjectBuilder, Type};
 use utoipa::openapi::{Content, Header, OpenApi, RefOr, Response};
 
 use crate::handler::Site;
-use crate::options::Headers;
-use crate::{Algorithm, Error, Period, RateLimiter, RuleInfo, Scope};
+use crate::options::{Headers, ResetHeader};
+use crate::{Algorithm, Anchor, Error, Period, RateLimiter, RateLimiterOptions, RuleInfo, Scope};
 
 /// What `#[utoipa::path]` says of a handler: its path, its methods and its operation.
 pub type Operation = (String, Vec<HttpMethod>, path::Operation);
@@ -113,7 +113,7 @@ impl utoipa::Modify for OpenApiLimits {
             let words: Vec<_> =
                 rules.filter(|rule| options.enabled && !rule.shadow.value).map(|rule| in_words(&rule)).collect();
             if !words.is_empty() {
-                annotate(operation, &words.join("; "), options.headers);
+                annotate(operation, &words.join("; "), &options);
             }
         }
     }
@@ -163,7 +163,7 @@ fn in_words(rule: &RuleInfo) -> String {
     let plural = if calls == 1 { "" } else { "s" };
     let mut words = match (rule.algorithm.value, rule.period.value) {
         (Algorithm::Concurrency, _) => format!("{calls} {unit}{plural} at once"),
-        (_, Period::Month) => format!("{calls} {unit}{plural} per calendar month"),
+        (_, Period::Month) if rule.anchor.is_none() => format!("{calls} {unit}{plural} per calendar month"),
         (_, period) => format!("{calls} {unit}{plural} per {period}"),
     };
     words += match rule.scope.value {
@@ -174,6 +174,11 @@ fn in_words(rule: &RuleInfo) -> String {
     };
     let details = [
         rule.per_path.value.then(|| "on each path".into()),
+        rule.anchor.map(|anchor| match anchor.value {
+            Anchor::First => "counted from the first request".into(),
+            time => format!("counted from {time}"),
+        }),
+        rule.wait.map(|wait| format!("waiting up to {} for room", wait.value)),
         rule.burst.map(|burst| format!("in bursts of up to {}", burst.value)),
         rule.count.map(|count| format!("counting only {} responses", count.value.to_list().join(" and "))),
         rule.ban.map(|ban| format!("then refused for {}", ban.value)),
@@ -183,7 +188,12 @@ fn in_words(rule: &RuleInfo) -> String {
     details.into_iter().flatten().fold(words, |words, detail: String| format!("{words}, {detail}"))
 }
 
-fn annotate(operation: &mut path::Operation, limits: &str, style: Headers) {
+fn annotate(operation: &mut path::Operation, limits: &str, options: &RateLimiterOptions) {
+    let style = options.headers;
+    let reset = match options.reset_header {
+        ResetHeader::Seconds => "Seconds until a retry succeeds.",
+        _ => "When a retry succeeds, in epoch seconds.",
+    };
     let sentence = format!("Rate limit: {limits}.");
     operation.description =
         Some(operation.description.take().map_or(sentence.clone(), |text| format!("{text}\n\n{sentence}")));
@@ -199,7 +209,7 @@ fn annotate(operation: &mut path::Operation, limits: &str, style: Headers) {
         (true, "Retry-After", Type::Integer, "Seconds until a retry succeeds. Absent if it never can."),
         (classic, "X-RateLimit-Limit", Type::Integer, "The size of the budget."),
         (classic, "X-RateLimit-Remaining", Type::Integer, "What is left of it."),
-        (classic, "X-RateLimit-Reset", Type::Integer, "When a retry succeeds, in epoch seconds."),
+        (classic, "X-RateLimit-Reset", Type::Integer, reset),
         (ietf, "RateLimit-Policy", Type::String, "The quota, as in the IETF draft."),
         (ietf, "RateLimit", Type::String, "What is left of it, as in the IETF draft."),
     ];

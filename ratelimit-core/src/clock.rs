@@ -63,6 +63,17 @@ impl Clock {
         }
     }
 
+    pub(crate) async fn sleep_until(&self, tick: u64) {
+        match self {
+            Self::System(start) => tokio::time::sleep_until((*start + Duration::from_millis(tick)).into()).await,
+            Self::Test(_) => {
+                while self.ticks() < tick {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+            }
+        }
+    }
+
     /// The time that overrides the store's, if any.
     pub(crate) fn test_time(&self) -> Option<u64> {
         // The script reads 0 as "ask Redis".

@@ -66,25 +66,36 @@ fn on(redis: &Redis, example: &str) -> Command {
 }
 
 #[test]
-fn metered_settles_after_the_stream_and_frees_slots_however_they_end() {
+fn metered_settles_after_the_stream_and_frees_places_however_they_end() {
     let redis = Redis::start();
     let (mut doomed, survivor) =
         (Example::start(&mut on(&redis, "metered")), Example::start(&mut on(&redis, "metered")));
-    let complete = |server: &Example, key: &str, query: &str| {
-        send(server.port, &format!("GET /complete?{query}"), &[&format!("X-Api-Key: {key}")], "")
+    let ask = |server: &Example, key: &str, path: &str| {
+        send(server.port, &format!("GET /v1/{path}"), &[&format!("X-Api-Key: {key}")], "")
     };
-    // A request for more than the whole quota spends nothing, and is told what remains.
-    let remaining =
-        || complete(&survivor, "free-key", "max_tokens=10001").header("x-ratelimit-remaining").unwrap().to_owned();
+    let complete = |server: &Example, key: &str, query: &str| ask(server, key, &format!("complete?{query}"));
+    let usage = |key: &str| ask(&survivor, key, "usage").json();
     assert_eq!(complete(&doomed, "wrong-key", "max_tokens=1").status, 401);
     assert_eq!(complete(&doomed, "free-key", "max_tokens=9000&stop_after=3").text().matches("token").count(), 3);
-    wait_until("the stream is settled", || remaining() == "9997");
-    assert_eq!(complete(&doomed, "pro-key", "max_tokens=10001&stop_after=0").text().matches("token").count(), 0);
+    wait_until("the stream is settled", || usage("free-key")["used"] == 3);
+    let free = usage("free-key");
+    assert_eq!((&free["plan"], &free["limit"]), (&json!("free"), &json!(10_000)));
+    assert_eq!(free["renews_at"].as_u64().unwrap() % 86_400, 9 * 3600, "it renews at the hour of subscribing");
+
+    assert_eq!(complete(&doomed, "free-key", "max_tokens=10001").status, 429);
+    let not_included = complete(&doomed, "lapsed-key", "max_tokens=1");
+    assert_eq!((not_included.status, not_included.header("retry-after")), (429, None));
+    assert_eq!(
+        complete(&doomed, "enterprise-key", "max_tokens=4000000000&stop_after=2").text().matches("token").count(),
+        2
+    );
+    wait_until("the stream is settled", || usage("enterprise-key")["used"] == 2);
+    assert_eq!(usage("enterprise-key")["limit"], json!(null));
 
     let stream = |server: &Example| complete(server, "pro-key", "max_tokens=5000");
     let open_one = |server: &Example| {
         let mut reply = stream(server);
-        wait_until("a slot is free", || {
+        wait_until("a place is free", || {
             if reply.status != 200 {
                 reply = stream(server);
             }
@@ -100,6 +111,16 @@ fn metered_settles_after_the_stream_and_frees_slots_however_they_end() {
     doomed.process.kill();
     assert_eq!(stream(&survivor).status, 429);
     open_one(&survivor);
+}
+
+#[test]
+fn workers_keep_to_a_vendors_limit_together() {
+    let redis = Redis::start();
+    let start = || on(&redis, "worker").stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let (started, workers) = (Instant::now(), [start(), start()]);
+    let printed = workers.map(|worker| String::from_utf8(worker.wait_with_output().unwrap().stdout).unwrap());
+    assert_eq!(printed.concat().matches("sent").count(), 60);
+    assert!(started.elapsed() >= secs(2), "60 calls at 20 a second take two seconds after the first 20");
 }
 
 #[test]

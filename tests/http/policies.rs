@@ -174,14 +174,12 @@ async fn numbers_come_from_the_hook_then_the_tier_then_the_config_and_an_upgrade
 #[actix_web::test]
 async fn a_value_out_of_range_from_a_hook_fails_that_request_alone() {
     let client = Client::new(&plain().await, |config| _ = config.service(plans)).await;
-    for (query, problem) in
-        [("quota=0", "`calls` must be from 1"), ("cost=18446744073709551615", "is above the largest")]
-    {
-        assert_eq!(client.status(get(&format!("/plans?{query}"))).await, 500);
-        assert_eq!(logs::with(&["rule `plans`", problem]).len(), 1);
+    assert_eq!(client.status(get("/plans?quota=1000000000001")).await, 500);
+    assert_eq!(logs::with(&["rule `plans`", "`calls` must be from 1"]).len(), 1);
+    for cost in [2, u64::MAX] {
+        let too_costly = client.send(get(&format!("/plans?cost={cost}"))).await;
+        assert_eq!((budget(&too_costly), header(&too_costly, "retry-after")), ((429, 1, 1), None));
     }
-    let too_costly = client.send(get("/plans?cost=2")).await;
-    assert_eq!((budget(&too_costly), header(&too_costly, "retry-after")), ((429, 1, 1), None));
     assert_eq!(client.status(get("/plans")).await, 200);
 }
 

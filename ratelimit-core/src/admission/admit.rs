@@ -216,6 +216,7 @@ impl<'a, F: Framework> Admission<'a, F> {
             // A rejected request spends from its caller's budgets alone, or a bad key could lock everyone out.
             let is_global = |charge: &Charge| charge.rule.info.scope.value == Scope::Global;
             charges.retain(|charge| !is_global(charge));
+            charges.iter_mut().for_each(|charge| charge.wait_until = None);
             self.earlier.decisions.iter().for_each(|decision| decision.cancel_where(is_global));
         }
         Ok(charges)
@@ -270,7 +271,11 @@ impl<'a, F: Framework> Admission<'a, F> {
         let path = rule.info.per_path.value.then(|| identity::path::<F>(self.request));
         let mut caller = identity::caller(self.settings, rule, facts, || self.client());
         caller.path = path.as_deref();
-        Charge::new(rule, &caller, facts.cost.or(self.fixed_cost(applied)))
+        let mut charge = Charge::new(rule, &caller, facts.cost.or(self.fixed_cost(applied)))?;
+        if let Some(longest) = rule.info.longest_wait() {
+            charge.may_wait(longest, &self.gate.shared.clock);
+        }
+        Ok(charge)
     }
 
     /// Puts a charge with a stated cost in the place of what the request has been asked under the same rule.

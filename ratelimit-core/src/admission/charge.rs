@@ -1,18 +1,20 @@
 //! What one request asks of one budget.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::settings::Resolved;
 use super::settle::Settlement;
-use crate::budgets::Budget;
+use super::status::Refusal;
+use crate::budgets::{Budget, Wanted};
 use crate::caller::Caller;
 use crate::caller::key::Key;
-use crate::clock::millis;
+use crate::clock::{Clock, millis};
 use crate::engine::task::Ruling;
 use crate::error::Error;
-use crate::rule::{Algorithm, MAX_AMOUNT, Period, Quota, Rule};
+use crate::rule::{Algorithm, MAX_AMOUNT, Period, Rule};
 use crate::store::check::{Check, Op, Outcome, Terms};
 
 pub(crate) struct Charge {
@@ -24,33 +26,82 @@ pub(crate) struct Charge {
     pub(super) is_cost_stated: bool,
     /// Whether the caller is counted by address or with everyone, not as a user or a key.
     pub(super) is_guest: bool,
+    pub(super) plan: Plan,
+    /// The tick until which the request may wait for this budget.
+    pub(super) wait_until: Option<u64>,
+
     /// The store's last refusal of this caller, if its wait has not ended. It holds if the store does not answer.
     pub(super) known_refusal: Option<Outcome>,
+    /// The hold to ask for along with the charge.
+    pub(super) wanted: Option<Wanted>,
     pub(super) ruling: Ruling,
     /// Whether the cost was really taken. It is not if another rule refused the request.
     pub(super) is_spent: bool,
     pub(super) settlement: Mutex<Settlement>,
 }
 
+/// What the caller's plan says of the route.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Plan {
+    Limited,
+    /// It is counted as in shadow, against the largest budget that there is.
+    Unlimited,
+    /// It is refused without asking the store.
+    NotIncluded,
+}
+
 impl Charge {
     /// A request that states no cost spends 1.
     pub(crate) fn new(rule: &Arc<Resolved>, caller: &Caller<'_>, cost: Option<u64>) -> Result<Self, Error> {
-        if let Some(cost) = cost.filter(|cost| *cost > MAX_AMOUNT) {
-            return Err(Error::rule(&rule.info.name, format!("a cost of {cost} is above the largest, {MAX_AMOUNT}")));
-        }
         let (key, is_guest) = rule.keys.key(caller)?;
+        let (terms, plan) = terms(rule, caller)?;
+        // Any cost above the largest budget is refused alike.
+        let most = if plan == Plan::Unlimited { MAX_AMOUNT } else { MAX_AMOUNT + 1 };
         Ok(Self {
             rule: Arc::clone(rule),
             key,
-            terms: terms(rule, caller)?,
-            cost: cost.unwrap_or(1),
+            terms,
+            cost: cost.unwrap_or(1).min(most),
             is_cost_stated: cost.is_some(),
             is_guest,
+            plan,
+            wait_until: None,
             known_refusal: None,
+            wanted: None,
             ruling: Ruling::NONE,
             is_spent: false,
             settlement: Mutex::default(),
         })
+    }
+
+    /// The same charge, not yet asked for.
+    pub(super) fn again(&self) -> Self {
+        let (rule, key) = (Arc::clone(&self.rule), self.key.clone());
+        Self {
+            rule,
+            key,
+            known_refusal: None,
+            wanted: None,
+            ruling: Ruling::NONE,
+            is_spent: false,
+            settlement: Mutex::default(),
+            ..*self
+        }
+    }
+
+    /// Lets the request wait this long for the budget. One that cannot be refused has nothing to wait for.
+    pub(crate) fn may_wait(&mut self, longest: Duration, clock: &Clock) {
+        self.wait_until = (!self.terms.shadow).then(|| clock.ticks() + millis(longest).min(MAX_AMOUNT));
+    }
+
+    /// Whether the wait that this refusal asks for ends in time. A place may come free at any moment.
+    pub(super) fn can_outwait(&self, refusal: &Refusal, now: u64) -> bool {
+        let wait = refusal.retry_after().map(|wait| if self.rule.counts_places() { 1 } else { millis(wait) });
+        self.wait_until.zip(wait).is_some_and(|(until, wait)| now + wait <= until)
+    }
+
+    pub(super) fn is_not_included(&self) -> bool {
+        self.plan == Plan::NotIncluded
     }
 
     pub(crate) fn check(&self, op: Op) -> Check {
@@ -68,33 +119,40 @@ impl Charge {
 }
 
 /// The caller's numbers: from their own quota, else their tier, else the rule.
-fn terms(rule: &Resolved, caller: &Caller<'_>) -> Result<Terms, Error> {
+fn terms(rule: &Resolved, caller: &Caller<'_>) -> Result<(Terms, Plan), Error> {
     let info = &rule.info;
     let own = caller.quota.unwrap_or_default();
     let tier = caller.tier.and_then(|name| info.tier(name)).unwrap_or_default();
     let calls = own.calls.or(tier.calls).unwrap_or(info.calls.value);
-    if let Some(Quota { burst, anchor, .. }) = caller.quota
-        && let Some(flaw) = (Rule { calls: Some(calls), burst, anchor, ..info.fields() }).flaw()
-    {
-        return Err(Error::rule(&info.name, format!("in the caller's quota, {}", flaw.message)));
+    if let Some(mut quota) = caller.quota {
+        quota.calls = Some(calls);
+        // The rule's own `burst` is no mistake of this caller's. It is capped below.
+        if let Some(flaw) = quota.flaw(Rule { burst: None, ..info.fields() }) {
+            return Err(Error::rule(&info.name, format!("in the caller's quota, {}", flaw.message)));
+        }
     }
 
     let algorithm = info.algorithm.value;
-    let burst = own.burst.or(tier.burst).or(info.burst.map(|burst| burst.value)).unwrap_or(calls);
-    let burst = if algorithm == Algorithm::TokenBucket { burst } else { burst.min(calls) };
+    let is_bucket = algorithm == Algorithm::TokenBucket;
+    let burst = own.burst.or(tier.burst).or(info.burst.map(|burst| burst.value));
+    let (plan, calls, burst) = match calls {
+        // The rule's numbers stand in, so that `peek` can still tell what was spent.
+        0 => (Plan::NotIncluded, info.calls.value, burst),
+        // A bucket that refilled without limit would count nothing.
+        u64::MAX => (Plan::Unlimited, if is_bucket { info.calls.value } else { MAX_AMOUNT }, Some(MAX_AMOUNT)),
+        _ => (Plan::Limited, calls, burst),
+    };
+    let burst = burst.map_or(calls, |burst| if is_bucket { burst } else { burst.min(calls) });
+    let shadow = info.shadow.value || plan == Plan::Unlimited;
     let ban = match info.ban.map(|ban| ban.value) {
-        Some(Period::Every(length)) if !info.shadow.value => millis(length),
+        Some(Period::Every(length)) if !shadow => millis(length),
         _ => 0,
     };
-    let cold_debt = rule.warm_up_capacity.map_or(0, |capacity| burst.saturating_sub(capacity));
-    Ok(Terms {
-        algorithm,
-        period: info.period.value,
-        calls,
-        burst,
-        shadow: info.shadow.value,
-        ban,
-        cold_debt,
-        anchor: own.anchor.or(tier.anchor).or(info.anchor.map(|anchor| anchor.value)),
-    })
+    let warm_up_capacity = rule.warm_up_capacity.filter(|_| plan == Plan::Limited);
+    let cold_debt = warm_up_capacity.map_or(0, |capacity| burst.saturating_sub(capacity));
+    let anchor = own.anchor.or(tier.anchor).or(info.anchor.map(|anchor| anchor.value));
+    Ok((
+        Terms { algorithm, period: info.period.value, anchor, calls, burst, shadow, ban, cold_debt, ..Terms::NONE },
+        plan,
+    ))
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::Shared;
 use super::charge::Charge;
 use super::permit::Decision;
 use super::status::Refusal;
-use crate::budgets::{Known, Request};
+use crate::budgets::{Known, Request, Source, Wanted};
 use crate::clock::millis;
 use crate::engine::task::{Alone, Question, Reply, Ruling};
 use crate::rule::OnError;
@@ -35,9 +37,17 @@ pub(super) enum Asking {
     ToJudge,
 }
 
-/// Charges all of `charges`, or none.
+/// Charges all of `charges`, or none. Those that may wait for their budget do.
 pub(crate) async fn decide(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result<Decision, Refusal> {
-    let deciding = Deciding::begin(shared, charges)?;
+    if charges.iter().any(|charge| charge.wait_until.is_some()) {
+        return Box::pin(super::wait::decide(shared, charges)).await;
+    }
+    decide_once(shared, charges).await
+}
+
+pub(super) async fn decide_once(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result<Decision, Refusal> {
+    let mut deciding = Deciding::begin(shared, charges)?;
+    deciding.take_from_holds();
     if !deciding.decision.charges.iter().any(|charge| charge.rule.counts_places() || charge.terms.ban > 0) {
         return deciding.run(Asking::ToCharge).await;
     }
@@ -48,24 +58,37 @@ pub(crate) async fn decide(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result
 
 /// The refusal of this one charge, if its caller was refused lately and still is. It spends nothing.
 pub(super) async fn is_still_refused(shared: &Arc<Shared>, charge: Charge) -> Option<Refusal> {
-    async { Deciding::begin(shared, vec![charge])?.run(Asking::ToJudge).await }.await.err()
+    let refusal = async { Deciding::begin(shared, vec![charge])?.run(Asking::ToJudge).await }.await.err();
+    refusal.filter(|refusal| !refusal.is_for_now)
 }
 
 impl Deciding {
-    /// Ends at once with a refusal that this very request was given moments ago.
+    /// Ends at once with a refusal that needs no store: by the caller's plan, or one that was given moments ago.
     fn begin(shared: &Arc<Shared>, mut charges: Vec<Charge>) -> Result<Self, Refusal> {
-        let (asked, stack) = (shared.clock.ticks(), fingerprint(&charges));
+        let asked = shared.clock.ticks();
+        for charge in charges.extract_if(.., |charge| charge.is_not_included()) {
+            let refusal = Refusal::not_included(&charge, shared.clock.now());
+            report(&charge, Some(&refusal), false);
+            shared.budgets.count_refusal(charge.budget(), asked);
+            if !charge.terms.shadow {
+                return Err(refusal);
+            }
+        }
+        let stack = fingerprint(&charges);
         for charge in &mut charges {
-            let request = Request { cost: charge.cost, stack };
-            match shared.budgets.recall(charge.budget(), request, asked) {
-                Known::JustRefused(outcome) => {
-                    if let Some(refusal) = Refusal::of(charge, &outcome) {
-                        report(charge, Some(&refusal), false);
-                        return Err(refusal);
-                    }
-                }
-                Known::Refused(outcome) => charge.known_refusal = Some(outcome),
-                Known::Nothing => {}
+            let (outcome, is_repeat) =
+                match shared.budgets.recall(charge.budget(), Request { cost: charge.cost, stack }, asked) {
+                    Known::JustRefused(outcome) => (outcome, true),
+                    Known::Refused(outcome) => (outcome, false),
+                    Known::Nothing => continue,
+                };
+            charge.known_refusal = Some(outcome);
+            if is_repeat
+                && let Some(refusal) =
+                    Refusal::of(charge, &outcome).filter(|refusal| !charge.can_outwait(refusal, asked))
+            {
+                report(charge, Some(&refusal), false);
+                return Err(refusal);
             }
         }
         let enforced = charges.iter().filter(|charge| !charge.terms.shadow);
@@ -73,10 +96,30 @@ impl Deciding {
         Ok(Self { decision: Decision::new(shared, charges), on_error, stack, asked })
     }
 
+    /// Makes the charges for which this server has units in hand. A refusal of the others puts them back.
+    fn take_from_holds(&mut self) {
+        let Decision { shared, charges, .. } = &mut self.decision;
+        for charge in charges.iter_mut().filter(|charge| charge.rule.may_reserve && charge.terms.can_reserve()) {
+            match shared.budgets.source(charge.budget(), charge.cost, self.asked) {
+                Source::InHand(outcome, tab) => {
+                    charge.ruling = Ruling::InHand(outcome, tab);
+                    charge.mark_spent(false);
+                }
+                Source::StoreWithHold(wanted) => charge.wanted = Some(wanted),
+                Source::Store => {}
+            }
+        }
+    }
+
+    /// The charges that the store has to make.
+    pub(super) fn open_charges(&self) -> SmallVec<[usize; 4]> {
+        (0..self.decision.charges.len()).filter(|index| !self.decision.charges[*index].is_spent).collect()
+    }
+
     async fn run(mut self, asking: Asking) -> Result<Decision, Refusal> {
-        let count = self.decision.charges.len();
-        let is_scattered = count > 1 && self.decision.shared.is_sharded.load(Relaxed) && self.steps().len() > 1;
-        if is_scattered || count > 0 && !self.ask(0..count, asking, false).await {
+        let open = self.open_charges();
+        let is_scattered = open.len() > 1 && self.decision.shared.is_sharded.load(Relaxed) && self.steps().len() > 1;
+        if is_scattered || !open.is_empty() && !self.ask(open.iter().copied(), asking, false).await {
             self.decision.shared.is_sharded.store(true, Relaxed);
             Box::pin(self.ask_in_steps()).await;
         }
@@ -96,10 +139,17 @@ impl Deciding {
         asking: Asking,
         is_late: bool,
     ) -> bool {
-        let charges = &mut self.decision.charges;
+        let Decision { shared, charges, .. } = &mut self.decision;
         let is_step = asking == Asking::ToChargeOneStep;
-        let op = |charge: &Charge| match asking {
-            Asking::ToJudge => Op::Judge { cost: charge.cost },
+        let op = |charge: &Charge| match (asking, charge.wanted) {
+            (Asking::ToJudge, _) => Op::Judge { cost: charge.cost },
+            (_, Some(Wanted { hold, units, life })) => Op::Reserve {
+                cost: charge.cost,
+                hold,
+                units,
+                life,
+                patience: millis(shared.settings.load().options.timeout),
+            },
             _ => Op::Charge { cost: charge.cost, is_refundable: charge.needs_confirming(is_step) },
         };
         // A caller whom the store has refused gains nothing from an outage.
@@ -109,7 +159,7 @@ impl Deciding {
             on_error: if is_known_refused { OnError::Closed } else { self.on_error },
             is_late,
         };
-        let Reply::Ruled(rulings) = self.decision.shared.engine.ask(question).await else { return false };
+        let Reply::Ruled(rulings) = shared.engine.ask(question).await else { return false };
 
         indexes.clone().zip(rulings).for_each(|(index, ruling)| charges[index].ruling = ruling);
         if asking != Asking::ToJudge && !indexes.clone().any(|index| self.refuses(index)) {
@@ -145,6 +195,17 @@ impl Deciding {
         let enforced = charges.iter().filter(|charge| !charge.terms.shadow);
         let refusals = enforced.filter_map(|charge| Some((charge, self.refusal(charge)?)));
         let longest = refusals.max_by_key(|(_, refusal)| refusal.retry_after().unwrap_or(Duration::MAX));
+
+        // A request that is going to wait has not been refused, so nothing is reported yet.
+        if let Some((_, refusal)) = &longest {
+            let now = self.decision.shared.clock.ticks();
+            let can_wait = |charge: &Charge| {
+                charge.terms.shadow || self.refusal(charge).is_none_or(|own| charge.can_outwait(&own, now))
+            };
+            if charges.iter().all(can_wait) {
+                return Some(refusal.clone().for_now());
+            }
+        }
 
         for charge in charges {
             let refusal = self.refusal(charge);
@@ -198,7 +259,7 @@ fn fingerprint(charges: &[Charge]) -> u64 {
     hasher.finish()
 }
 
-fn report(charge: &Charge, refusal: Option<&Refusal>, is_degraded: bool) {
+pub(super) fn report(charge: &Charge, refusal: Option<&Refusal>, is_degraded: bool) {
     let decided = match refusal {
         None => Decided::Admitted,
         Some(refusal) if charge.terms.shadow => Decided::Shadow(refusal),

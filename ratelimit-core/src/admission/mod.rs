@@ -15,6 +15,7 @@ pub(crate) mod settings;
 mod settle;
 pub(crate) mod status;
 mod steps;
+mod wait;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

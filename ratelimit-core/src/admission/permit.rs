@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Shared;
 use super::charge::Charge;
+use super::response::{Header, HeaderStyle};
 use super::status::Status;
 use crate::rule::RuleId;
 use crate::telemetry::log_mistake;
@@ -92,6 +93,18 @@ impl Permit {
     /// What remains under the rule that binds.
     pub fn remaining(&self) -> Option<u64> {
         self.status().map(|status| status.remaining())
+    }
+
+    /// The headers that describe the budget that binds, as the options choose them: each a name and a value.
+    ///
+    /// The attribute and the middleware send them themselves. After `check`, add them to your own response.
+    pub fn headers(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
+        let mut headers = Vec::new();
+        if let (Some(status), Some(decision)) = (self.status(), self.decisions.last()) {
+            let style = HeaderStyle::of(&decision.shared.settings.load().options);
+            style.describe(&status, |header, value| headers.push((Header::NAMES[header as usize], value.to_owned())));
+        }
+        headers.into_iter()
     }
 
     /// Replaces the estimated cost with the real one. Less is refunded, and more may overdraw the budget.

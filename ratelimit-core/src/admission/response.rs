@@ -99,7 +99,7 @@ impl HeaderStyle {
             add(Header::Reset, digits.format(reset));
         }
         if matches!(self.headers, Headers::Ietf | Headers::Both) {
-            let (name, remaining, reset) = (policy_name(status), status.remaining(), seconds(status.reset_after()));
+            let (name, remaining, reset) = (policy_name(status), status.remaining(), seconds(status.more_after()));
             let unit = match (status.algorithm(), status.period()) {
                 (Algorithm::Concurrency, _) => ";qu=\"concurrent-requests\"".into(),
                 // `w` is whole seconds, and optional.
@@ -160,6 +160,7 @@ fn problem(refusal: &Refusal, message: &str) -> Reply {
     let (r#type, detail) = match refusal.reason() {
         Reason::Unavailable => (REDUCED, "The service has reduced its capacity for now. Please try again shortly."),
         Reason::TooCostly => (EXCEEDED, "This request costs more than the whole allowance."),
+        Reason::NotIncluded => (EXCEEDED, "Your plan does not include this request."),
         _ => (EXCEEDED, message),
     };
     let violated_policies = refusal.status().map(|status| [policy_name(status).to_string()]);

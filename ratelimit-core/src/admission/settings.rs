@@ -125,6 +125,8 @@ pub(crate) struct Resolved {
     pub(crate) has_public_name: bool,
     /// Whether it is declared that charges may be given back, so that a refusal can end early.
     pub(crate) is_refundable: bool,
+    /// Whether busy callers may be admitted from holds.
+    pub(crate) may_reserve: bool,
     pub(crate) keys: KeyPattern,
     pub(crate) warm_up_capacity: Option<u64>,
     pub(crate) telemetry: RuleTelemetry,
@@ -155,6 +157,7 @@ impl Resolved {
             id,
             has_public_name: declaration.generated_at.is_none(),
             is_refundable: states_cost || info.count.is_some() || info.algorithm.value == Algorithm::Concurrency,
+            may_reserve: options.reserve && !info.shadow.value,
             keys: KeyPattern::new(&info, options),
             warm_up_capacity: options.warm_up_initial_capacity.filter(|_| is_global_bucket),
             telemetry: RuleTelemetry::new(&info.name),

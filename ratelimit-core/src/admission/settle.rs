@@ -51,10 +51,20 @@ impl Charge {
         }
         self.lower_to(shared, &mut settlement, actual);
         if let extra @ 1.. = actual.min(MAX_AMOUNT).saturating_sub(self.cost) {
-            let (tab, on_error) = (Tab::open(extra), self.rule.info.on_error.value);
-            settlement.overdraft = Some((extra, Arc::clone(&tab)));
-            shared.budgets.forget_wait(&self.key);
-            shared.engine.tell(Task::Overdraw { key: self.key.clone(), terms: self.terms, tab, on_error });
+            let in_hand =
+                self.terms.can_reserve().then(|| shared.budgets.take_extra(self.budget(), extra, shared.clock.ticks()));
+            let tab = in_hand.flatten().unwrap_or_else(|| {
+                let (tab, on_error) = (Tab::open(extra), self.rule.info.on_error.value);
+                shared.budgets.forget_wait(&self.key);
+                shared.engine.tell(Task::Overdraw {
+                    key: self.key.clone(),
+                    terms: self.terms,
+                    tab: Arc::clone(&tab),
+                    on_error,
+                });
+                tab
+            });
+            settlement.overdraft = Some((extra, tab));
         }
     }
 
@@ -63,10 +73,11 @@ impl Charge {
         let mut settlement = self.settlement.lock();
         settlement.is_settled = true;
         self.lower_to(shared, &mut settlement, 0);
-        if let Some((extra, tab)) = settlement.overdraft.take()
-            && let Some(op) = tab.correct(Correction::refund(extra))
-        {
-            shared.engine.tell(Task::Correct(self.check(op)));
+        if let Some((extra, tab)) = settlement.overdraft.take() {
+            if let Some(op) = tab.correct(Correction::refund(extra)) {
+                shared.engine.tell(Task::Correct(self.check(op)));
+            }
+            shared.budgets.refunded(&self.key, extra);
         }
     }
 
@@ -75,7 +86,7 @@ impl Charge {
         self.lower_to(shared, &mut self.settlement.lock(), self.cost);
     }
 
-    /// Refunds what is kept above `amount`, to whoever took the charge.
+    /// Refunds what is kept above `amount`.
     fn lower_to(&self, shared: &Shared, settlement: &mut Settlement, amount: u64) {
         let returned = settlement.kept.saturating_sub(amount);
         let confirmed = if std::mem::take(&mut settlement.is_unconfirmed) { self.cost } else { 0 };
@@ -83,16 +94,21 @@ impl Charge {
         if returned == 0 && confirmed == 0 {
             return;
         }
+        self.correct(shared, Correction { refund: returned, confirmed });
         if returned > 0 {
             shared.budgets.refunded(&self.key, if self.ruling.is_degraded() { 0 } else { returned });
         }
+    }
+
+    /// Sends a correction to whoever took the charge.
+    fn correct(&self, shared: &Shared, correction: Correction) {
         if self.rule.counts_places() {
-            return shared.engine.tell(Task::Release { key: self.key.clone(), places: returned });
+            return shared.engine.tell(Task::Release { key: self.key.clone(), places: correction.refund });
         }
-        let correction = Correction { refund: returned, confirmed };
         let by_receipt = |outcome: &Outcome| Some(self.check(correction.op(outcome.receipt()?)?));
         let for_store = match &self.ruling {
             Ruling::Store(outcome) => by_receipt(outcome),
+            Ruling::InHand(_, tab) => tab.correct(correction).map(|op| self.check(op)),
             Ruling::Alone(alone) => {
                 if let Some(check) = alone.outcome.as_ref().and_then(by_receipt) {
                     shared.engine.tell(Task::CorrectLocally(check));

@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::charge::Charge;
+use super::charge::{Charge, Plan};
 use super::settings::Resolved;
 use crate::clock::from_epoch;
 use crate::error::Error;
-use crate::rule::{Algorithm, Period};
+use crate::rule::{Algorithm, MAX_AMOUNT, Period};
 use crate::store::check::{Outcome, Verdict};
 
 /// A caller's budget under one rule, as a decision left it.
@@ -19,20 +19,29 @@ pub struct Status {
     limit: u64,
     remaining: u64,
     cost: u64,
-    /// Both on the store's clock.
+    /// These three are on the store's clock.
     now: u64,
     reset: u64,
+    more_at: u64,
 }
 
 impl Status {
     /// The budget once `spent` is taken from what `outcome` found.
     fn new(charge: &Charge, outcome: &Outcome, spent: u64) -> Self {
         let terms = &charge.terms;
+        let (calls, limit, remaining) = match charge.plan {
+            Plan::Limited => {
+                (terms.calls, terms.calls.max(terms.burst), outcome.room.max(0).unsigned_abs().saturating_sub(spent))
+            }
+            Plan::Unlimited => (u64::MAX, u64::MAX, u64::MAX),
+            Plan::NotIncluded => (0, 0, 0),
+        };
         Self {
             rule: Arc::clone(&charge.rule),
-            calls: terms.calls,
-            limit: terms.calls.max(terms.burst),
-            remaining: outcome.room.max(0).unsigned_abs().saturating_sub(spent),
+            calls,
+            limit,
+            remaining,
+            more_at: if outcome.receipt().is_some() { outcome.more_at } else { outcome.reset },
             cost: charge.cost,
             now: outcome.now,
             reset: outcome.reset,
@@ -69,6 +78,11 @@ impl Status {
         self.limit
     }
 
+    /// Whether the caller's plan has no limit. The limit and what remains are then `u64::MAX`.
+    pub fn is_unlimited(&self) -> bool {
+        self.calls == u64::MAX
+    }
+
     /// The units that can be spent now.
     pub fn remaining(&self) -> u64 {
         self.remaining
@@ -82,6 +96,11 @@ impl Status {
     /// The time from the decision to [`reset`](Self::reset).
     pub fn reset_after(&self) -> Duration {
         Duration::from_millis(self.reset.saturating_sub(self.now))
+    }
+
+    /// The time from the decision until more can be spent than now or, after a refusal, until a retry succeeds.
+    pub fn more_after(&self) -> Duration {
+        Duration::from_millis(self.more_at.saturating_sub(self.now))
     }
 
     /// Of several budgets, the one that binds: it has the fewest such requests left.
@@ -102,7 +121,9 @@ pub enum Reason {
     Banned,
     /// The cost is above the whole budget, so no wait helps.
     TooCostly,
-    /// The store did not answer, and `on_error` is closed.
+    /// The caller's plan does not include the route: its `calls` is 0.
+    NotIncluded,
+    /// The store did not answer, and `on_error` is closed, or this server's share of the budget is spent.
     Unavailable,
 }
 
@@ -112,6 +133,8 @@ pub struct Refusal {
     reason: Reason,
     status: Option<Status>,
     is_guest: bool,
+    /// The request is going to wait and ask again, so no app ever sees this.
+    pub(super) is_for_now: bool,
 }
 
 impl Refusal {
@@ -124,11 +147,33 @@ impl Refusal {
             Verdict::TooCostly => Reason::TooCostly,
         };
         let spent = if reason == Reason::Banned { u64::MAX } else { 0 };
-        Some(Self { reason, status: Some(Status::new(charge, outcome, spent)), is_guest: charge.is_guest })
+        Some(Self {
+            reason,
+            status: Some(Status::new(charge, outcome, spent)),
+            is_guest: charge.is_guest,
+            is_for_now: false,
+        })
     }
 
     pub(crate) fn unavailable(is_guest: bool) -> Self {
-        Self { reason: Reason::Unavailable, status: None, is_guest }
+        Self { reason: Reason::Unavailable, status: None, is_guest, is_for_now: false }
+    }
+
+    /// `now` is the time since the epoch.
+    pub(super) fn not_included(charge: &Charge, now: u64) -> Self {
+        Self { reason: Reason::NotIncluded, ..Self::behind_others(charge, now, 0) }
+    }
+
+    /// For a request that others wait ahead of, for at least `wait` milliseconds.
+    pub(super) fn behind_others(charge: &Charge, now: u64, wait: u64) -> Self {
+        let reset = now + wait.min(MAX_AMOUNT);
+        let outcome = Outcome { verdict: Verdict::Exceeded, room: 0, reset, more_at: reset, reserved: 0, now };
+        let status = Some(Status::new(charge, &outcome, 0));
+        Self { reason: Reason::Exceeded, status, is_guest: charge.is_guest, is_for_now: false }
+    }
+
+    pub(super) fn for_now(self) -> Self {
+        Self { is_for_now: true, ..self }
     }
 
     /// Why the request was refused.
@@ -141,7 +186,7 @@ impl Refusal {
     /// Where nobody can know, for `Concurrency` and an unavailable store, it is at most a second.
     pub fn retry_after(&self) -> Option<Duration> {
         let wait = self.status.as_ref().map_or(Duration::from_secs(1), Status::reset_after);
-        (self.reason != Reason::TooCostly).then_some(wait)
+        (!matches!(self.reason, Reason::TooCostly | Reason::NotIncluded)).then_some(wait)
     }
 
     /// The budget that refused, unless the store was unavailable.
@@ -161,6 +206,7 @@ impl fmt::Display for Refusal {
             Reason::Exceeded => "rate limit exceeded",
             Reason::Banned => "banned for exceeding a rate limit",
             Reason::TooCostly => "the cost is above the whole rate limit",
+            Reason::NotIncluded => "the plan does not include this",
             Reason::Unavailable => "the rate limit store is unavailable",
         })?;
         self.retry_after().map_or(Ok(()), |wait| write!(f, "; retry in {wait:?}"))
@@ -189,7 +235,11 @@ impl Usage {
             status: Status::new(charge, standing, 0),
             // Hybrid's room is the lesser of its two, so it is measured against the lesser size.
             spent: charge.terms.burst.saturating_add_signed(-standing.room),
-            refusal: Refusal::of(charge, next),
+            refusal: match charge.plan {
+                Plan::Limited => Refusal::of(charge, next),
+                Plan::Unlimited => None,
+                Plan::NotIncluded => Some(Refusal::not_included(charge, next.now)),
+            },
         }
     }
 }

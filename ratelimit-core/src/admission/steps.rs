@@ -17,7 +17,7 @@ impl Deciding {
             let charge = &charges[*index];
             (charge.rule.info.scope.value == Scope::Global, charge.is_guest, charge.terms.period.longest())
         };
-        let mut indexes: Vec<_> = (0..charges.len()).collect();
+        let mut indexes = self.open_charges();
         indexes.sort_by_key(slot);
         let mut steps: Vec<_> = indexes.chunk_by(|a, b| slot(a) == slot(b)).map(<[_]>::to_vec).collect();
         steps.sort_by_key(|step| step.iter().map(lateness).max());

@@ -1,17 +1,25 @@
 //! What this process knows of each budget. It is one table, bounded in bytes.
 
 mod refusals;
+mod reservation;
 mod share;
 mod table;
+pub(crate) mod waiters;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use self::refusals::Refusals;
 pub use self::refusals::RefusedCaller;
 pub(crate) use self::refusals::{Known, Request};
+use self::reservation::{Pace, Reserved};
+pub(crate) use self::reservation::{Source, Wanted};
 use self::share::Note;
 use self::table::{Table, Worth};
+use self::waiters::Lines;
 use crate::caller::key::Key;
+use crate::engine::holds::Hold;
 use crate::engine::notes::{Notes, Outage};
 use crate::rule::{Algorithm, RuleId};
 use crate::store::check::{Check, Op, Outcome, Terms};
@@ -30,11 +38,16 @@ pub(crate) struct Budgets {
     has_refusals: AtomicBool,
     /// False on `memory://`, which is never away.
     needs_notes: bool,
+    /// It starts at random, so that no two servers name a hold alike.
+    next_hold: AtomicU64,
+    pub(crate) lines: Lines,
 }
 
 #[derive(Default)]
 struct Entry {
     refusals: Option<Box<Refusals>>,
+    pace: Pace,
+    reserved: Option<Box<Reserved>>,
     note: Note,
     /// How much the note says, and the tick at which it says nothing any more.
     weight: u32,
@@ -44,9 +57,13 @@ struct Entry {
 impl Worth for Entry {
     fn heap_bytes(&self) -> usize {
         self.refusals.as_ref().map_or(0, |_| size_of::<Refusals>())
+            + self.reserved.as_ref().map_or(0, |_| size_of::<Reserved>() + 2 * size_of::<Hold>())
     }
 
     fn worth(&self, now: u64) -> u64 {
+        if self.reserved.as_ref().is_some_and(|reserved| reserved.is_in_use(now)) {
+            return u64::MAX;
+        }
         let of_note = if now < self.fades { self.weight.into() } else { 0 };
         self.refusals.as_ref().map_or(0, |refusals| refusals.worth(now)).max(of_note)
     }
@@ -60,19 +77,27 @@ impl Entry {
 
 impl Budgets {
     pub(crate) fn new(needs_notes: bool) -> Self {
-        Self { table: Table::new(), has_refusals: AtomicBool::new(false), needs_notes }
+        Self {
+            table: Table::new(),
+            has_refusals: AtomicBool::new(false),
+            needs_notes,
+            next_hold: (RandomState::new().hash_one(0) >> 13).into(),
+            lines: Lines::default(),
+        }
     }
 
     pub(crate) fn has_refusals(&self) -> bool {
         self.has_refusals.load(Relaxed)
     }
 
-    /// Units that the store had admitted are given back. That may end a wait, but never a ban.
+    /// A charge is given back, `units` of it to the store or a hold. That may end a wait, but never a ban.
     pub(crate) fn refunded(&self, key: &Key, units: u64) {
         self.table.visit(key, |entry| {
             entry.note.refund(units);
+            entry.reserved.iter_mut().for_each(|reserved| reserved.refund(units));
             entry.refusals.as_mut().map(|refusals| refusals.end_wait_unless_banned())
         });
+        self.lines.freed(key);
     }
 }
 
@@ -85,12 +110,19 @@ impl Notes for Budgets {
                 None => return,
             },
         };
-        if self.needs_notes && terms.algorithm != Algorithm::Concurrency {
-            self.table.update(key, now, |entry| {
-                entry.note.heard(terms, outcome, if is_spent { asked } else { 0 }, now);
-                entry.weigh(terms, now);
-            });
+        if terms.algorithm == Algorithm::Concurrency || !self.needs_notes && !terms.can_reserve() {
+            return;
         }
+        let spent = if is_spent { asked } else { 0 };
+        self.table.update(key, now, |entry| {
+            entry.reserved.iter_mut().for_each(|reserved| reserved.heard(outcome, spent, now));
+            entry.note.heard(terms, outcome, spent, now);
+            entry.weigh(terms, now);
+        });
+    }
+
+    fn reserved(&self, key: &Key, hold: Arc<Hold>, outcome: &Outcome, now: u64) {
+        self.table.update(key, now, |entry| entry.add_hold(hold, outcome, now));
     }
 
     fn share(&self, key: &Key, terms: &Terms, outage: Outage, now: u64) -> Terms {
@@ -105,7 +137,9 @@ impl Notes for Budgets {
     fn forget(&self, key: &Key) {
         self.table.visit(key, |entry| {
             entry.note = Note::None;
+            entry.reserved.iter_mut().for_each(|reserved| reserved.drop_holds());
             entry.refusals.as_mut().map(|refusals| refusals.end_wait())
         });
+        self.lines.freed(key);
     }
 }

@@ -15,38 +15,44 @@ impl Dispatcher {
         let Some((job, purpose)) = self.pending.remove(&id) else { return };
         let (checks, first) = (&job.checks[..], &job.checks[0]);
         if let Answer::Ran(outcomes) = &mut answer {
-            self.note(checks, outcomes);
+            let asked = if let Purpose::Question(waiting) = &purpose { Some(waiting.asked) } else { None };
+            self.note(checks, outcomes, asked);
         }
         match (purpose, answer) {
-            (Purpose::Question { reply, .. }, Answer::Ran(outcomes)) => {
+            (Purpose::Question(waiting), Answer::Ran(mut outcomes)) => {
                 self.count_places(checks, &outcomes);
-                let _ = reply.send(Reply::Ruled(outcomes.into_iter().map(Ruling::Store).collect()));
+                if let Some(waiting) = self.wait_for_holds(&job.checks, &mut outcomes, waiting) {
+                    let _ = waiting.reply.send(Reply::Ruled(outcomes.into_iter().map(Ruling::Store).collect()));
+                }
             }
-            (Purpose::Question { reply, on_error }, answer) => {
+            (Purpose::Question(waiting), answer) => {
                 self.forget_places(checks);
                 match answer {
-                    Answer::Scattered => drop(reply.send(Reply::Scattered)),
-                    Answer::NotRun => self.unanswered.push(Unanswered::of(&job, on_error, reply, Fate::NotRun)),
-                    _ => self.unanswered.push(Unanswered::of(&job, on_error, reply, Fate::MayHaveRun)),
+                    Answer::Scattered => drop(waiting.reply.send(Reply::Scattered)),
+                    Answer::NotRun => self.unanswered.push(Unanswered::of(&job, waiting, Fate::NotRun)),
+                    _ => self.unanswered.push(Unanswered::of(&job, waiting, Fate::MayHaveRun)),
                 }
             }
             (Purpose::Overdue { tabs, spent_at }, answer) => {
                 self.forget_places(checks);
                 self.reconcile(checks, tabs, spent_at, &answer);
             }
-            (Purpose::Correction, Answer::NotRun) => self.correction_missed(first.clone()),
-            (Purpose::Correction, _) => {}
+            (Purpose::Report(debt), answer) => self.reported(first, debt, answer),
             (Purpose::Overdraft { tab, on_error }, answer) => self.overdrawn(first, tab, on_error, answer),
-            (Purpose::WriteBack(debt), answer) => self.written_back(first, debt, answer),
+            (Purpose::WriteBack(debt), answer) => {
+                self.write_backs -= 1;
+                self.reported(first, debt, answer);
+            }
             (Purpose::PlacesReport, answer) => self.places.reported(first, matches!(answer, Answer::Ran(_)), self.now),
         }
     }
 
-    /// Keeps what a share would be cut from, should the store go away.
-    fn note(&mut self, checks: &[Check], outcomes: &mut Outcomes) {
+    /// Takes in any holds, and notes what a share would be cut from, should the store go away.
+    fn note(&mut self, checks: &[Check], outcomes: &mut Outcomes, asked: Option<u64>) {
         let is_admitted = !is_refused(checks, outcomes.iter());
         for (check, outcome) in checks.iter().zip(outcomes) {
             let is_spent = is_admitted && outcome.receipt().is_some();
+            self.accept_hold(check, outcome, asked);
             self.notes.heard(check, outcome, is_spent, self.now);
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+use super::holds::Hold;
 use super::tab::Tab;
 use crate::caller::key::Key;
 use crate::store::check::{Op, Terms};
@@ -28,6 +29,8 @@ pub(super) struct Item {
 pub(super) enum Debt {
     Usage(Usage),
     Correction(Op),
+    /// The report of a hold that has ended.
+    Hold(Arc<Hold>),
 }
 
 /// Units that were admitted under a quota, in one window of it. Times are epoch milliseconds.
@@ -39,11 +42,21 @@ pub(super) struct Usage {
     pub(super) open_until: u64,
 }
 
+impl Debt {
+    pub(super) fn tab(&self) -> Option<&Tab> {
+        match self {
+            Self::Usage(usage) => Some(&usage.tab),
+            Self::Hold(hold) => Some(&hold.tab),
+            Self::Correction(_) => None,
+        }
+    }
+}
+
 impl Item {
     fn units(&self) -> u64 {
         match &self.debt {
             Debt::Usage(usage) => usage.tab.units(),
-            Debt::Correction(_) => 0,
+            Debt::Correction(_) | Debt::Hold(_) => 0,
         }
     }
 }
@@ -100,7 +113,7 @@ impl Backlog {
         ready
     }
 
-    /// Drops the quarter that holds the fewest units. Corrections hold none, and losing one only keeps a charge.
+    /// Drops the quarter that holds the fewest units. Corrections and reports count as none: losing one only keeps a charge.
     fn make_room(&mut self) {
         let mut all: Vec<_> = self
             .budgets

@@ -13,6 +13,7 @@ use super::backlog::{Backlog, Debt};
 use super::deadlines::Deadlines;
 use super::fallback::{Fate, Tabs, Unanswered};
 use super::heartbeat::Fleet;
+use super::holds::Holds;
 use super::notes::Notes;
 use super::places::Places;
 use super::tab::Tab;
@@ -34,6 +35,7 @@ pub(super) struct Dispatcher {
     pub(super) notes: Arc<dyn Notes>,
     pub(super) fleet: Rc<Fleet>,
     pub(super) places: Places,
+    pub(super) holds: Holds,
 
     /// The time of this turn, in ticks.
     pub(super) now: u64,
@@ -57,23 +59,30 @@ pub(super) struct Dispatcher {
 
 /// What a job's answer is needed for.
 pub(super) enum Purpose {
-    /// A request waits for it.
-    Question {
-        reply: oneshot::Sender<Reply>,
-        on_error: OnError,
-    },
+    Question(Waiting),
     /// A question that `on_error` decided at its deadline, at this time since the epoch.
     Overdue {
         tabs: Tabs,
         spent_at: u64,
     },
-    Correction,
+    /// A correction, or the report of a hold. It joins the backlog if the store misses it.
+    Report(Debt),
     Overdraft {
         tab: Arc<Tab>,
         on_error: OnError,
     },
     WriteBack(Debt),
     PlacesReport,
+}
+
+/// A request that waits for the store's answer.
+pub(super) struct Waiting {
+    pub(super) reply: oneshot::Sender<Reply>,
+    pub(super) on_error: OnError,
+    /// The tick at which it was last sent.
+    pub(super) asked: u64,
+    /// How long it has waited for other servers' holds.
+    pub(super) blocked_for: Duration,
 }
 
 impl Dispatcher {
@@ -92,6 +101,7 @@ impl Dispatcher {
             local,
             fleet,
             places: Places::default(),
+            holds: Holds::default(),
             now: 0,
             deadlines: Deadlines::new(timeout),
             pending: HashMap::new(),
@@ -117,9 +127,17 @@ impl Dispatcher {
         self.context.clock.now()
     }
 
-    /// Whether the next turn must come soon.
-    pub(super) fn is_hurried(&self) -> bool {
-        !self.deadlines.is_empty()
+    pub(super) fn timeout(&self) -> Duration {
+        self.deadlines.timeout()
+    }
+
+    /// How many milliseconds this process's clock and the store's can hide between them, by counting only whole ones.
+    pub(super) fn rounding(&self) -> u64 {
+        if self.context.clock.test_time().is_some() { 0 } else { 2 }
+    }
+
+    pub(super) fn needs_turn_within(&self, length: Duration) -> bool {
+        !self.deadlines.is_empty() || self.holds.needs_turn_within(length)
     }
 
     pub(super) fn turn(&mut self, tasks: impl Iterator<Item = Task>) {
@@ -133,9 +151,11 @@ impl Dispatcher {
             self.away_since = None;
         }
 
-        // Renewals go first, since a test clock may have jumped past a lease.
+        // These go ahead of new questions, since a test clock may have jumped past a hold's end or a lease's.
+        self.end_due_holds();
         let renewals = self.places.renewals(self.now);
         self.report_places(renewals);
+        self.ask_blocked_again();
         tasks.for_each(|task| self.begin(task));
         if !self.unanswered.is_empty() {
             let unanswered = std::mem::take(&mut self.unanswered);
@@ -152,8 +172,9 @@ impl Dispatcher {
     pub(super) async fn finish(&mut self) {
         self.places.release_all();
         loop {
+            self.end_all_holds();
             self.turn(std::iter::empty());
-            let next_answer = tokio::time::timeout(self.deadlines.timeout(), self.context.answers.arrived());
+            let next_answer = tokio::time::timeout(self.timeout(), self.context.answers.arrived());
             if self.pending.is_empty() || next_answer.await.is_err() {
                 break;
             }
@@ -162,13 +183,18 @@ impl Dispatcher {
             tracing::error!(target: "ratelimit", units, "Redis is away at shutdown, so this usage is not written back");
         }
         if let Some(store) = &self.store {
-            let _ = tokio::time::timeout(self.deadlines.timeout(), self.fleet.leave(&**store)).await;
+            let _ = tokio::time::timeout(self.timeout(), self.fleet.leave(&**store)).await;
         }
     }
 
     fn begin(&mut self, task: Task) {
         match task {
-            Task::Ask(question, reply) => self.ask(question, reply),
+            Task::Ask(Question { checks, on_error, is_late: true }, reply) => {
+                self.unanswered.push(Unanswered { checks, on_error, reply, fate: Fate::NotRun });
+            }
+            Task::Ask(Question { checks, on_error, .. }, reply) => {
+                self.ask(checks, Waiting { reply, on_error, asked: self.now, blocked_for: Duration::ZERO });
+            }
             Task::Correct(check) => self.correct(check),
             Task::CorrectLocally(check) => {
                 let share = self.share_of(&check);
@@ -183,21 +209,21 @@ impl Dispatcher {
         }
     }
 
-    fn ask(&mut self, Question { checks, on_error, is_late }: Question, reply: oneshot::Sender<Reply>) {
+    pub(super) fn ask(&mut self, checks: Checks, waiting: Waiting) {
         self.fleet.note_traffic();
-        if is_late {
-            return self.unanswered.push(Unanswered { checks, on_error, reply, fate: Fate::NotRun });
-        }
         // What this server knows of a budget goes ahead of its next check.
         for check in &checks {
             self.write_back(&check.key);
+            if matches!(check.op, Op::Peek { .. } | Op::Reset) {
+                self.end_holds(&check.key);
+            }
             if check.terms.algorithm == Algorithm::Concurrency {
                 let report = self.places.report_before(&check.key, self.now);
                 self.report_places(report);
             }
         }
         checks.iter().filter(|check| check.places() > 0).for_each(|check| self.places.ask(check, self.now));
-        let job = self.send_all(checks, Purpose::Question { reply, on_error });
+        let job = self.send_all(checks, Purpose::Question(Waiting { asked: self.now, ..waiting }));
         self.deadlines.add(job);
     }
 
@@ -231,8 +257,8 @@ impl Dispatcher {
             let Some((job, purpose)) = self.pending.get_mut(&id) else { continue };
             job.is_overdue.set(true);
             let overdue = Purpose::Overdue { tabs: Tabs::new(), spent_at: 0 };
-            if let Purpose::Question { reply, on_error } = std::mem::replace(purpose, overdue) {
-                self.unanswered.push(Unanswered::of(job, on_error, reply, Fate::Overdue(id)));
+            if let Purpose::Question(waiting) = std::mem::replace(purpose, overdue) {
+                self.unanswered.push(Unanswered::of(job, waiting, Fate::Overdue(id)));
             }
         }
     }

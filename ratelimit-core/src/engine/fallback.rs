@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
-use super::dispatch::{Dispatcher, Purpose};
+use super::dispatch::{Dispatcher, Purpose, Waiting};
 use super::notes::Outage;
 use super::tab::{Correction, Tab};
 use super::task::{Alone, Reply, Ruling, is_refused};
@@ -34,7 +34,7 @@ pub(super) enum Fate {
 }
 
 impl Unanswered {
-    pub(super) fn of(job: &Job, on_error: OnError, reply: oneshot::Sender<Reply>, fate: Fate) -> Self {
+    pub(super) fn of(job: &Job, Waiting { reply, on_error, .. }: Waiting, fate: Fate) -> Self {
         // A slow move of a cluster slot is no outage, and must not hand out shares.
         let on_error = if job.is_moving.get() && on_error == OnError::Local { OnError::Closed } else { on_error };
         Self { checks: job.checks.clone(), on_error, reply, fate }

@@ -7,6 +7,7 @@ mod deadlines;
 mod dispatch;
 mod fallback;
 mod heartbeat;
+pub(crate) mod holds;
 mod inbox;
 pub(crate) mod notes;
 mod places;

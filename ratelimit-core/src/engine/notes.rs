@@ -1,12 +1,19 @@
 //! What the engine needs of the table of budgets, which lies above it.
 
+use std::sync::Arc;
+
+use super::holds::Hold;
 use crate::caller::key::Key;
 use crate::store::check::{Check, Outcome, Terms};
 
 /// The process's notes on each budget. Times are its ticks.
 pub(crate) trait Notes: Send + Sync {
     /// The store has answered a check. `is_spent` tells whether it took what the check asked for.
+    /// The outcome's room is lowered by what this server has used and not yet reported.
     fn heard(&self, check: &Check, outcome: &mut Outcome, is_spent: bool, now: u64);
+
+    /// The store has granted a hold, with this answer.
+    fn reserved(&self, key: &Key, hold: Arc<Hold>, outcome: &Outcome, now: u64);
 
     /// This server's part of a budget, while the store is away.
     fn share(&self, key: &Key, terms: &Terms, outage: Outage, now: u64) -> Terms;

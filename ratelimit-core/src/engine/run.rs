@@ -17,7 +17,7 @@ use crate::config::RateLimiterOptions;
 use crate::error::Error;
 use crate::store::{self, Context, Memory, Pending, Store};
 
-/// The longest time between two turns: while a deadline runs, and otherwise.
+/// The longest time between two turns: while a deadline runs or a hold is about to end, and otherwise.
 const BUSY_TICK: Duration = Duration::from_millis(5);
 const IDLE_TICK: Duration = Duration::from_millis(50);
 /// The wait before connecting again after a panic, so that one which recurs cannot take a whole core.
@@ -104,7 +104,8 @@ impl Thread {
                 self.dispatcher.finish().await;
                 return Ok(());
             }
-            let next = Instant::now() + if self.dispatcher.is_hurried() { BUSY_TICK } else { IDLE_TICK };
+            let next =
+                Instant::now() + if self.dispatcher.needs_turn_within(IDLE_TICK) { BUSY_TICK } else { IDLE_TICK };
             if tick.is_elapsed() || next < tick.deadline() {
                 tick.as_mut().reset(next);
             }

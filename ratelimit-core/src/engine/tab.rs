@@ -1,6 +1,6 @@
 //! Units that are spent before the store has a receipt for them.
 //!
-//! They may be an overdraft, use in an outage, or a charge that timed out and may yet run.
+//! They may be use from a hold, an overdraft, use in an outage, or a charge that timed out and may yet run.
 
 use std::sync::Arc;
 

@@ -47,6 +47,8 @@ pub(crate) type Rulings = SmallVec<[Ruling; 1]>;
 #[derive(Debug, Clone)]
 pub(crate) enum Ruling {
     Store(Outcome),
+    /// It was taken from a hold, whose use is on this tab.
+    InHand(Outcome, Arc<Tab>),
     /// The store did not answer.
     Alone(Alone),
 }
@@ -66,7 +68,7 @@ impl Ruling {
 
     pub(crate) fn outcome(&self) -> Option<&Outcome> {
         match self {
-            Self::Store(outcome) => Some(outcome),
+            Self::Store(outcome) | Self::InHand(outcome, _) => Some(outcome),
             Self::Alone(alone) => alone.outcome.as_ref(),
         }
     }
@@ -74,6 +76,7 @@ impl Ruling {
     pub(crate) fn tab(&self) -> Option<&Arc<Tab>> {
         match self {
             Self::Store(_) => None,
+            Self::InHand(_, tab) => Some(tab),
             Self::Alone(alone) => alone.tab.as_ref(),
         }
     }

@@ -65,26 +65,23 @@ impl Dispatcher {
                     (Terms { ban: 0, ..terms }, Op::WriteBack { units: usage.tab.send(), spent_at: usage.spent_at })
                 }
                 Debt::Correction(op) => (terms, *op),
+                Debt::Hold(hold) => (terms, hold.report(self.rounding()).op),
             };
             self.write_backs += 1;
             self.send(Check { key: key.clone(), terms, op }, Purpose::WriteBack(debt));
         }
     }
 
-    pub(super) fn written_back(&mut self, check: &Check, debt: Debt, answer: Answer) {
-        self.write_backs -= 1;
-        match (debt, answer) {
-            (debt, Answer::NotRun) => {
-                if let Debt::Usage(usage) = &debt {
-                    usage.tab.reopen();
-                }
+    /// The store has answered something that no request waits for. Only what surely has not run is sent again.
+    pub(super) fn reported(&mut self, check: &Check, debt: Debt, answer: Answer) {
+        match (debt.tab(), answer) {
+            (tab, Answer::NotRun) => {
+                tab.into_iter().for_each(Tab::reopen);
                 self.backlog.push(&check.key, Item { terms: check.terms, debt });
                 self.next_write_back = Instant::now() + PAUSE;
             }
-            (Debt::Usage(usage), Answer::Ran(outcomes)) => self.tab_charged(check, &usage.tab, &outcomes[0]),
-            // It may have run, so it is not sent again.
-            (Debt::Usage(usage), _) => usage.tab.close(),
-            (Debt::Correction(_), _) => {}
+            (Some(tab), Answer::Ran(outcomes)) => self.tab_charged(check, tab, &outcomes[0]),
+            (tab, _) => tab.into_iter().for_each(Tab::close),
         }
     }
 
@@ -96,7 +93,7 @@ impl Dispatcher {
             self.correct(Check { op, ..check.clone() });
         }
         // The store now counts what was admitted alone, and the next share is cut from what it says remains.
-        let was_admitted_alone = matches!(check.op, Op::WriteBack { .. } | Op::Charge { .. });
+        let was_admitted_alone = matches!(check.op, Op::WriteBack { .. }) || check.op.charge().is_some();
         if was_admitted_alone && check.terms.period.is_quota() && !self.backlog.has(&check.key) {
             let terms = Terms { ban: 0, ..check.terms };
             self.local.stand_in(&[&[Check { key: check.key.clone(), terms, op: Op::Reset }]]);
@@ -104,10 +101,7 @@ impl Dispatcher {
     }
 
     pub(super) fn correct(&mut self, check: Check) {
-        self.send(check, Purpose::Correction);
-    }
-
-    pub(super) fn correction_missed(&mut self, Check { key, terms, op }: Check) {
-        self.backlog.push(&key, Item { terms, debt: Debt::Correction(op) });
+        let debt = Debt::Correction(check.op);
+        self.send(check, Purpose::Report(debt));
     }
 }

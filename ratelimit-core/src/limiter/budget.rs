@@ -1,5 +1,7 @@
 //! The limiter's methods that name a rule and a caller.
 
+use std::time::Duration;
+
 use super::RateLimiter;
 use super::rules::MAX_RULES;
 use crate::admission::charge::Charge;
@@ -38,6 +40,25 @@ impl<F: Framework> RateLimiter<F> {
             let Some(charges) = charges? else { return Ok(Permit::default()) };
             decide(self.shared(), charges).await.map(Permit::of).map_err(CheckError::Refused)
         }
+    }
+
+    /// Like [`check`](Self::check), but waits up to `max_wait` for the budget. It needs a runtime with a timer.
+    ///
+    /// Within this process, those who wait for one budget are served in order. Waiting starts no ban, and a call that
+    /// is dropped spends nothing.
+    ///
+    /// # Errors
+    /// As for `check`. A refusal comes as soon as it is known that the wait is too short.
+    pub async fn acquire(
+        &self,
+        name: &str,
+        caller: impl Into<Caller<'_>>,
+        cost: u64,
+        max_wait: Duration,
+    ) -> Result<Permit, CheckError> {
+        let Some(mut charges) = self.charges([(name, caller, cost)])? else { return Ok(Permit::default()) };
+        charges.iter_mut().for_each(|charge| charge.may_wait(max_wait, &self.shared().clock));
+        decide(self.shared(), charges).await.map(Permit::of).map_err(CheckError::Refused)
     }
 
     /// `None` while the limiter is disabled.

@@ -98,7 +98,10 @@ impl<F: Framework> RateLimiter<F> {
 
     /// The state of the store, as this instance last saw it. It does not wait for Redis.
     pub fn health(&self) -> Health {
-        self.shared().engine.health(self.settings().options.enabled)
+        let (shared, settings) = (self.shared(), self.settings());
+        let of_tokens = settings.tokens.as_ref().and_then(|tokens| tokens.warning());
+        let warnings = shared.proxy_watch.warning().into_iter().chain(of_tokens).collect();
+        Health { warnings, ..shared.engine.health(settings.options.enabled) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Merges a rule's layers into its effective values, remembering where each came from.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -184,6 +185,10 @@ impl RuleInfo {
         Some(problem.to_owned())
     }
 
+    pub(crate) fn longest_wait(&self) -> Option<Duration> {
+        self.wait.and_then(length).filter(|length| !length.is_zero())
+    }
+
     /// The numbers of the tier with this name, in any letter case.
     pub(crate) fn tier(&self, name: &str) -> Option<Quota> {
         let alike = || self.tiers.iter().find(|(tier, _)| spells(tier, name)).map(|(_, quota)| quota);
@@ -192,7 +197,6 @@ impl RuleInfo {
 
     /// The effective values as one rule, for validation.
     pub(crate) fn fields(&self) -> Rule {
-        let length = |time: Sourced<Period>| if let Period::Every(length) = time.value { Some(length) } else { None };
         Rule {
             burst: self.burst.map(|burst| burst.value),
             count: self.count.map(|count| count.value),
@@ -207,4 +211,8 @@ impl RuleInfo {
                 .cost(self.cost.value)
         }
     }
+}
+
+fn length(time: Sourced<Period>) -> Option<Duration> {
+    if let Period::Every(length) = time.value { Some(length) } else { None }
 }
