@@ -1,5 +1,6 @@
 //! The operator's API, as plain requests and replies. An adapter authorizes a request, and passes it on.
 
+mod page;
 mod target;
 
 use serde_json::{Value, json};
