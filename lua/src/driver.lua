@@ -1,53 +1,49 @@
 
 -- Reads the plans, runs the checks in order, and writes each changed key once.
 
-local plans = {}
+-- A plan is what many checks share: an operation, a rule's numbers and a cost. A period of 0 stands
+-- for the calendar month.
+local plans = { false }
 for index = 1, plan_count do
-  local op, code, is_stacked, shadow, times, period, calls, burst, cost, cold_debt, ban, pending, first, anchor, zone
-  op, code, is_stacked, shadow, times, period, calls, burst, cost, cold_debt, ban, pending, first, anchor, zone, cursor =
-    struct.unpack('<ssBBBdddddddddd', ARGV[1], cursor)
-  local algorithm = use(code == 'hy' and burst == calls and cold_debt == 0 and 'sl' or code)
-  local plan = {
-    run = algorithm.charge, algorithm = algorithm,
-    period = period, calls = calls, burst = burst, cost = cost, cold_debt = cold_debt,
+  local code, has_holds, is_plain, period, calls, burst, cost
+  code, has_holds, is_plain, period, calls, burst, cost, cursor = decode('<sBBdddd', ARGV[1], cursor)
+  plans[index] = {
+    run = charge, algorithm = use(code), has_holds = has_holds == 1,
+    period = period, calls = calls, burst = burst, cost = cost,
   }
-  if code == 'fw' then plan.anchor, plan.zone = first == 0 and anchor, zone end
-  if op ~= 'charge' or cost > burst then use('operations')(plan, op, times) end
-  if is_stacked == 1 or ban > 0 then use('stack')(plan, op, shadow == 1, ban, pending) end
-  plans[index] = plan
+  if is_plain == 0 then use('plans').read_rest(plans[index]) end
 end
 
-for at = 1, #checks, 4 do
-  local plan, slot = plans[checks[at]], checks[at + 1]
-  local stamp, room, reset, mark, state, expires, expired = plan.run(plan, states[slot], slot, at)
-  checks[at], checks[at + 1], checks[at + 2], checks[at + 3] = stamp, room, reset, mark
-  if state then
-    states[slot] = state
-    -- Leaving an expiry as it is saves a quarter of a check. Light traffic can afford to set it
-    -- anyway, which mends at once a key that has lost its own.
-    if expires ~= expired or is_light == 1 then expiries[slot] = expires end
+local checks, byte = ARGV[2], string.byte
+for at = 1, #checks, 3 do
+  local plan_index, key, side = byte(checks, at, at + 2)
+  local plan = plans[plan_index]
+  plan.run(plan, key, side)
+end
+
+-- Most of a batch's keys expire together, so the last time to live is kept as text.
+local names, ttl, ttl_ends = KEYS, nil, nil
+for key = 1, #names do
+  local value, old, expires = values[key], stored[key], expiries[key]
+  if expires and expires ~= ttl_ends then
+    ttl, ttl_ends = string.format('%d', (expires > now and expires - now or 1) + grace), expires
   end
-end
 
-local keys, ttls = KEYS, nil
-for slot = 1, #keys do
-  local state, old, expires = states[slot], stored[slot], expiries[slot]
-  if expires and state == '' then
-    call('DEL', keys[slot])
+  if value == '' and expires then
+    call('DEL', names[key])
+  elseif lists and lists[key] then
+    use('chunks').write(key, expires and ttl)
   elseif expires then
-    ttls = ttls or {}
-    local ttl = ttls[expires] or string.format('%.0f', math.max(expires - now, 1) + grace)
-    ttls[expires] = ttl
-    if not (writers and writers[slot] and writers[slot](ttl)) then call('SET', keys[slot], state, 'PX', ttl) end
-  elseif state ~= old then
+    call('SET', names[key], value, 'PX', ttl)
+  elseif value ~= old then
     -- SETRANGE is the cheapest write, but it cannot shorten a string, and it reserves twice the length.
-    local length, old_length = #state, #old
+    local length, old_length = #value, #old
     if length == old_length or length > old_length and length < 128 then
-      call('SETRANGE', keys[slot], '0', state)
+      call('SETRANGE', names[key], '0', value)
     else
-      call('SET', keys[slot], state, 'KEEPTTL')
+      call('SET', names[key], value, 'KEEPTTL')
     end
   end
 end
 
-return struct.pack('<d' .. string.rep('d', #checks), now, unpack(checks))
+return encode('<' .. string.rep('d', reply_length), unpack(reply, 1, reply_length))

@@ -11,9 +11,9 @@ pub use fleet::FLEET_SCRIPT;
 macro_rules! modules {
     ($($name:literal => $file:literal,)+) => {
         concat!(
-            "function build(name)\n",
-            include_str!("shared.lua"),
-            $("if name == '", $name, "' then\n", include_str!($file), "end\n",)+
+            "function build(module)\n",
+            include_str!("constants.lua"),
+            $("if module == '", $name, "' then\n", include_str!($file), "end\n",)+
             "end\n",
         )
     };
@@ -22,6 +22,8 @@ macro_rules! modules {
 /// The whole script, as it is sent to Redis and as `memory://` runs it.
 pub const SCRIPT: &str = concat!(
     include_str!("prelude.lua"),
+    include_str!("answers.lua"),
+    include_str!("charge.lua"),
     modules! {
         "fw" => "algorithms/fixed_window.lua",
         "sw" => "algorithms/sliding_window.lua",
@@ -30,13 +32,20 @@ pub const SCRIPT: &str = concat!(
         "hy" => "algorithms/hybrid.lua",
         "cc" => "algorithms/concurrency.lua",
         "muldiv" => "muldiv.lua",
-        "calendar" => "calendar.lua",
-        "log_entries" => "log_entries.lua",
-        "chunks" => "chunks.lua",
+        "log_entries" => "log/entries.lua",
+        "chunks" => "log/chunks.lua",
+        "log_refunds" => "log/refunds.lua",
+        "late_refunds" => "log/late_refunds.lua",
+        "refusals" => "refusals.lua",
+        "plans" => "plans.lua",
         "operations" => "operations.lua",
-        "upkeep" => "upkeep.lua",
         "stack" => "stack.lua",
         "ban" => "ban.lua",
+        "holds" => "holds.lua",
+        "reservations" => "reservations.lua",
+        "span" => "span.lua",
+        "calendar" => "calendar.lua",
+        "probe" => "probe.lua",
     },
     include_str!("driver.lua"),
 );

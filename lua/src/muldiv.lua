@@ -1,4 +1,5 @@
--- floor(a * b / c) and its remainder, exact although a * b passes 2^53. Needs c <= 2^40.
+-- In: three whole numbers, with c at most 2^40.
+-- Out: floor(a * b / c) and its remainder, exact although a * b passes 2^53.
 local function muldiv(a, b, c)
   local product = a * b
   if product < 2 ^ 52 then

@@ -1,41 +1,39 @@
--- Makes the checks of a stack all or nothing, and applies their bans. Each spends as it goes, and a
--- refusal takes back what those before it stored.
-local undo, undo_length, refused = {}, 0, false
+-- Makes the charges of a stack all or nothing. Each spends as it goes, and if any was refused, the
+-- last takes back what they stored.
 
-local function remember(slot)
-  local at = undo_length
-  undo[at + 1], undo[at + 2], undo[at + 3], undo_length = slot, states[slot], expiries[slot] or false, at + 3
+-- Three items for each change: the key, and its value and new expiry before.
+local undo, undo_length, is_refused = {}, 0, false
+
+local function remember(key, value, expiry)
+  undo[undo_length + 1], undo[undo_length + 2], undo[undo_length + 3] = key, value, expiry or false
+  undo_length = undo_length + 3
 end
 
-local function run(plan, state, slot, at)
-  local ban_slot, goes_on = plan.bans and checks[at + 2] or 0, checks[at + 3] == 1
-  local stamp, room, reset, mark, spent, expires, expired = plan.alone(plan, state, slot, at)
-  if ban_slot > 0 then stamp, reset = plan.bans.judge(plan, ban_slot, stamp, room, reset) end
+-- Runs one check of a stack. What a refused check changes stands: a ban, or a note that it waits.
+local function run(plan, key, side)
+  -- The charge for a lapsed hold stands too, so it is made before anything is remembered.
+  if plan.has_holds and values[side] then use('holds').held(plan, key, side) end
 
-  if stamp < 0 or refused then
-    spent, refused = nil, refused or not plan.shadow
-  else
-    if spent and goes_on then remember(slot) end
-    if ban_slot > 0 and plan.pending ~= 0 then
-      if goes_on then remember(ban_slot) end
-      plan.bans.add_pending(plan, ban_slot, reset)
+  local value, expiry, side_value, side_expiry = values[key], expiries[key], values[side], expiries[side]
+  if not plan.run_alone(plan, key, side) then
+    is_refused = is_refused or not plan.is_shadow
+  elseif is_refused or not plan.is_last then
+    remember(key, value, expiry)
+    if values[side] ~= side_value then remember(side, side_value, side_expiry) end
+  end
+
+  if plan.is_last then
+    for at = is_refused and undo_length or 0, 3, -3 do
+      local changed = undo[at - 2]
+      values[changed], expiries[changed] = undo[at - 1], undo[at]
     end
-  end
-
-  if not goes_on then
-    for first = 1, refused and undo_length or 0, 3 do
-      states[undo[first]], expiries[undo[first]] = undo[first + 1], undo[first + 2]
-    end
-    undo_length, refused = 0, false
-  end
-  return stamp, room, reset, mark, spent, expires, expired
-end
-
-return function(plan, op, shadow, ban, pending)
-  plan.run, plan.alone = run, plan.run
-  if shadow then plan.shadow = true end
-  if ban > 0 then
-    local is_dry = op == 'peek' or op == 'doomed'
-    plan.bans, plan.op, plan.ban, plan.pending = use('ban'), op, ban, is_dry and 0 or pending
+    undo_length, is_refused = 0, false
   end
 end
+
+-- In: a plan whose checks are part of a stack, and whether they end it.
+local function join(plan, is_last)
+  plan.run, plan.run_alone, plan.is_last = run, plan.run, is_last
+end
+
+return { join = join }

@@ -100,5 +100,6 @@ async fn refunded_requests_do_not_grow_a_log() {
         }
     }
     assert_eq!(limiter.peek("rule", "alice").await.unwrap().spent, 150);
-    assert_eq!(redis.get::<u64>(&format!("LLEN {}", redis.keys()[0])), 2);
+    // The newest entries, one chunk, and the element for late refunds.
+    assert_eq!(redis.get::<u64>(&format!("LLEN {}", redis.keys()[0])), 3);
 }

@@ -1,67 +1,79 @@
--- Concurrency. State: for each server, its id, the places that it holds, a running total of those
--- that it has taken, and the end of its lease.
--- Format 1 kept places in a log, whose key comes along as the check's second. Those count too.
-local log = use('sl')
+-- Concurrency. State: for each server, its id, the places that it holds, a running total of those that
+-- it has taken, and the end of its lease. The period is the length of a lease.
+-- Format 1 kept places in a log, which is the check's side key. Those count too.
+local sliding_log = use('sl')
 local ENTRY, ENTRY_SIZE, TOTALS = '<I6I5I6I6', 23, 2 ^ 48
+-- Any holder may leave at any moment, so the end of a lease is too long a wait to announce.
+local LONGEST_WAIT = 1000
 
--- Out: this server's entry, if it has one; and what the others hold.
-local function read(state)
-  local own, others = nil, { entries = '', held = 0, first_end = FUTURE, last_end = 0 }
-  if not state or #state % ENTRY_SIZE ~= 1 or string.byte(state) ~= FORMAT then return own, others end
-  for at = 2, #state, ENTRY_SIZE do
-    local id, held, taken, ends = decode(ENTRY, state, at)
+-- `held` and `taken` are this server's, and `others` the entries of the rest. The two ends are those of
+-- the first lease that holds places, and of the others' last.
+local plan, room, has_entry, held, taken, others, first_end, last_end
+
+local function open(its_plan, value, _, _, side)
+  plan, room, others, first_end, last_end = its_plan, its_plan.calls, '', FUTURE, 0
+  -- A total that starts from the time is not mistaken for that of an entry which has lapsed.
+  has_entry, held, taken = false, 0, now * 128 % TOTALS
+  if side then room = sliding_log.open(plan, values[side], now, side) end
+  if not value or #value % ENTRY_SIZE ~= 1 or string.byte(value) ~= FORMAT then return room end
+
+  local kept = {}
+  for at = 2, #value, ENTRY_SIZE do
+    local id, its_held, its_taken, ends = decode(ENTRY, value, at)
     if now < ends and ends < FUTURE then
-      if held > 0 then others.first_end = math.min(others.first_end, ends) end
+      room = room - its_held
+      if its_held > 0 and ends < first_end then first_end = ends end
       if id == server then
-        own = { held = held, taken = taken }
+        has_entry, held, taken = true, its_held, its_taken
       else
-        others.entries, others.held = others.entries .. sub(state, at, at + ENTRY_SIZE - 1), others.held + held
-        others.last_end = math.max(others.last_end, ends)
+        kept[#kept + 1], last_end = sub(value, at, at + ENTRY_SIZE - 1), math.max(last_end, ends)
       end
     end
   end
-  return own, others
+  others = table.concat(kept)
+  return room
 end
 
--- Out: the state with this server's lease renewed, and its expiry.
-local function write(plan, others, held, taken)
+local function ready_at()
+  return math.min(first_end, now + LONGEST_WAIT)
+end
+
+local function spend(cost)
+  room, held, taken = room - cost, held + cost, (taken + cost) % TOTALS
+  return now, taken
+end
+
+local function outlook()
+  if room >= plan.calls then return now, now end
+  return now + plan.period, math.min(ready_at(), now + plan.period)
+end
+
+-- Places are given back by `places`, never by a receipt.
+local function refund()
+  return false
+end
+
+-- Renews this server's lease.
+local function pack()
   local ends = now + plan.period
-  local state = string.char(FORMAT) .. others.entries .. encode(ENTRY, server, math.min(held, MOST), taken, ends)
-  return state, math.max(ends, others.last_end)
+  local own = encode(ENTRY, server, math.min(held, MOST), taken, ends)
+  return string.char(FORMAT) .. others .. own, math.max(ends, last_end)
 end
 
--- A total that starts from the time is not mistaken for that of an entry which has lapsed.
-local function first_entry()
-  return { held = 0, taken = now * 128 % TOTALS }
+-- The operation by which a server states its whole count. Details: the places that it holds; those that
+-- it has asked for and not heard about; and the running total at the last charge that it has heard of.
+-- Whatever it has been given since that charge, it holds too.
+local function places(its_plan, key, side)
+  local stated, asked, heard
+  stated, asked, heard, cursor = decode('<ddd', ARGV[1], cursor)
+  open(its_plan, values[key], now, key, side)
+  if has_entry then stated = stated + math.min(asked, (taken - heard) % TOTALS) end
+  room, held = room + held - stated, stated
+  if has_entry or held > 0 then save(key, pack()) end
+  admit(0, 0, room, outlook())
 end
 
-local function charge(plan, state, _, at)
-  local own, others = read(state)
-  own = own or first_entry()
-  local log_slot = checks[at + 2]
-  local _, room = log.charge({ period = plan.period, calls = plan.calls, cost = 0, forced = true }, states[log_slot], log_slot)
-  room = room - others.held - own.held
-
-  -- Any holder may leave at any moment, so the end of a lease is too long a wait to announce.
-  if plan.cost > room and not plan.forced then return EXCEEDED, room, math.min(others.first_end, now + 1000), 0 end
-  if plan.cost == 0 then return 0, room, room < plan.calls and now + plan.period or now, own.taken end
-
-  local taken = (own.taken + plan.cost) % TOTALS
-  return now, room, now + plan.period, taken, write(plan, others, own.held + plan.cost, taken)
-end
-
--- A server states its whole count: what it holds, and whatever it has been given since the charge
--- that it last heard of, which is at most what it has asked for.
-local function report(plan, state)
-  local held, asked, heard
-  held, asked, heard, cursor = decode('<ddd', ARGV[1], cursor)
-  local own, others = read(state)
-  if own then
-    held = held + math.min(asked, (own.taken - heard) % TOTALS)
-  elseif held == 0 then
-    return 0, 0, 0, 0
-  end
-  return 0, 0, 0, 0, write(plan, others, held, (own or first_entry()).taken)
-end
-
-return { charge = charge, report = report }
+return {
+  open = open, ready_at = ready_at, spend = spend, outlook = outlook, refund = refund, pack = pack,
+  places = places,
+}

@@ -1,36 +1,54 @@
 -- Hybrid: a bucket and a log that must both admit. State: the bucket's, then the log's.
--- A bucket as large as `calls` never binds, so the driver runs such a rule as a plain log.
-local bucket, log, byte = use('tb'), use('sl'), string.byte
+-- A bucket as large as `calls` never binds, so such a rule is sent as a plain log.
+local bucket, sliding_log = use('tb'), use('sl')
+local log, byte = sliding_log.log, string.byte
 
--- A log that has had no bucket gets one as if all its charges were made with the last of them.
-local function with_bucket(plan, state, slot)
-  local _, room, reset = log.charge({ period = plan.period, calls = MOST, cost = 0 }, state, slot)
-  return room < MOST and bucket.after(reset - plan.period, MOST - room) .. state
+-- `has_bucket` is false while the bucket is only worked out from the log.
+local bucket_room, log_room, has_bucket
+
+local function open(plan, value, time, key)
+  log_room = sliding_log.open(plan, value, time, key)
+  has_bucket = value and byte(value) == BUCKET_FORMAT
+  -- A log that has had no bucket gets one as if all its charges were made with the last of them.
+  if not has_bucket then value = log.spent > 0 and bucket.after(log.last, log.spent) end
+  bucket_room = bucket.open(plan, value, log.time)
+  return bucket_room < log_room and bucket_room or log_room
 end
 
-local function charge(plan, state, slot)
-  if state and byte(state) ~= BUCKET_FORMAT then state = with_bucket(plan, state, slot) end
-  local time, room, reset, mark, front, expires, expired = bucket.charge(plan, state)
-  local stamp, log_room, log_reset, _, both, log_expires, log_expired = log.charge(plan, state, slot, nil, time, front)
-
-  if log_room < room then room = log_room end
-  if time < 0 or stamp < 0 then
-    return EXCEEDED, room, math.max(time < 0 and reset or 0, stamp < 0 and log_reset or 0), 0
-  end
-  if log_reset > reset then reset = log_reset end
-  if not both then return 0, room, reset, 0 end
-  return stamp, room, reset, mark, both, log_expires > expires and log_expires or expires,
-    expired and log_expired and (expired > log_expired and expired or log_expired)
+local function ready_at(cost)
+  local bucket_ready = cost > bucket_room and bucket.ready_at(cost) or 0
+  return math.max(bucket_ready, cost > log_room and sliding_log.ready_at(cost) or 0)
 end
 
-local function refund(plan, state, slot)
-  local front, expires = bucket.refund(plan, state)
-  local both, log_expires, log_expired = log.refund(plan, state, slot)
-  if not both then return end
-  expires = math.max(expires or 0, log_expires)
-  return front and front .. sub(both, BUCKET_SIZE + 1) or both, expires, log_expired and expires
+local function spend(cost)
+  has_bucket = true
+  local _, total = bucket.spend(cost)
+  return sliding_log.spend(cost), total
 end
 
-local function overdraft(plan) return plan.calls - 1 end
+-- The room grows when that of the tighter part does.
+local function outlook()
+  local whole_at, more_at = bucket.outlook()
+  local log_whole_at, log_more_at = sliding_log.outlook()
+  if log_room < bucket_room or log_room == bucket_room and log_more_at > more_at then more_at = log_more_at end
+  return whole_at > log_whole_at and whole_at or log_whole_at, more_at
+end
 
-return { overdraft = overdraft, charge = charge, refund = refund }
+local function refund(amount, stamp, mark, is_all)
+  if not sliding_log.refund(amount, stamp) then return false end
+  bucket.refund(amount, stamp, mark, is_all)
+  return true
+end
+
+local function pack()
+  if not has_bucket then return sliding_log.pack() end
+  local front, expires, old_expiry = bucket.pack()
+  local value, log_expires, old_log_expiry = sliding_log.pack(front)
+  return value, expires > log_expires and expires or log_expires,
+    old_expiry and old_log_expiry and (old_expiry > old_log_expiry and old_expiry or old_log_expiry)
+end
+
+return {
+  open = open, ready_at = ready_at, spend = spend, outlook = outlook, refund = refund, pack = pack,
+  most_to_owe = bucket.most_to_owe,
+}

@@ -2,92 +2,137 @@
 -- Header: the newest and the oldest entry's time, the number of entries, and a running total of all
 -- charges, both before the oldest entry and now.
 -- Entry: its time, in as few bytes as tell the times in one period apart, and the total before it.
--- Totals make the amount in any span a subtraction, so a search replaces every walk.
+-- Totals make the amount in any span a subtraction, so a search replaces every walk. Most checks need
+-- only the header; the files in log/ do the rest.
+local HEADER, HEADER_SIZE = '<BI6I6I3I5I5', 26
+-- A log that could have more entries than this keeps coarser time.
+local LONGEST = 1000000
 
 -- MGET answers the same for a list as for no key. One EXISTS usually rules lists out.
-local absent, lists
-for slot = 1, #stored do
-  if not stored[slot] then
+local absent
+for _, key in ipairs({ string.byte(log_keys, 1, -1) }) do
+  if not stored[key] then
     absent = absent or {}
-    absent[#absent + 1] = KEYS[slot]
+    absent[#absent + 1] = KEYS[key]
   end
 end
-if absent and call('EXISTS', unpack(absent)) > 0 then lists = use('chunks').find() end
+if absent and call('EXISTS', unpack(absent)) > 0 then use('chunks').find() end
 
--- The header; how many entries the string itself holds; how many bytes come before them, which
--- include Hybrid's bucket; the size of one; and the format of a header with an entry.
-local function read(state, slot, period)
-  local size, format = 7, '<BI6I6I3I5I5I2I5'
-  if period > 2 ^ 16 then
-    size = period <= 2 ^ 24 and 8 or period <= 2 ^ 32 and 9 or 10
-    format = size == 8 and '<BI6I6I3I5I5I3I5' or size == 9 and '<BI6I6I3I5I5I4I5' or '<BI6I6I3I5I5I5I5'
-  end
-  local start, length = LOG_HEADER_SIZE, state and #state or 0
-  if length >= start then
-    local first, last, oldest, count, base, total = decode(LOG_HEADER, state)
-    if first == BUCKET_FORMAT and length >= BUCKET_SIZE + start then
-      start = BUCKET_SIZE + start
-      first, last, oldest, count, base, total = decode(LOG_HEADER, state, BUCKET_SIZE + 1)
-    end
-    local held = (length - start) / size
-    if first == FORMAT and last < FUTURE and oldest <= last and (count == held or count > held and held % 1 == 0
-      and lists and lists[slot] and count - held <= lists[slot].length * CHUNK) then
-      return last, oldest, count, base, total, held, start, size, format
-    end
-  end
-  return nil, 0, 0, 0, 0, 0, start, size, format
-end
+-- The open log. The files in log/ work on it too.
+local log = {
+  plan = false, key = 0, time = 0,
+  -- The size of an entry, and the format of a header with one.
+  size = 0, format = '',
+  -- The stored string, how many bytes come before its entries, and how many of those it has itself.
+  value = false, start = 0, in_value = 0,
+  -- The header, without the entries that have expired.
+  last = 0, oldest = 0, count = 0, base = 0, total = 0,
+  -- What those entries add up to, and what `spend` has added since.
+  spent = 0, added = 0,
+  -- The newest time when it was read, or false if there was no log.
+  stored_last = false,
+}
 
--- On a grid of periods, so that most writes leave the key's expiry as it is.
-local function expiry(last, period)
-  return last - last % period + 2 * period
-end
-
--- Hybrid passes its bucket's time and new state, which goes in front of the log.
-local function charge(plan, state, slot, _, time, front)
-  local period, cost = plan.period, plan.cost
-  local last, oldest, count, base, total, held, start, size, format = read(state, slot, period)
-  if not time or time < now then time = now end
-  if last and last > time then time = last end
-
-  local horizon, entry = time - period, nil
-  if count == 0 or last <= horizon then
-    oldest, count, base, total, held = time, 0, 0, 0, 0
-  elseif oldest <= horizon then
-    local entries = use('log_entries')
-    entry = entries.reader(state, slot, last, held, start, size)
-    count, oldest, base = entries.after(entry, count, horizon)
+local function open(plan, value, time, key)
+  local period = plan.period
+  if plan ~= log.plan then
+    local time_size = period <= 2 ^ 16 and 2 or period <= 2 ^ 24 and 3 or period <= 2 ^ 32 and 4 or 5
+    log.plan, log.size = plan, time_size + 5
+    log.format = time_size == 2 and '<BI6I6I3I5I5I2I5' or HEADER .. 'I' .. sub('12345', time_size, time_size) .. 'I5'
   end
 
+  local start, length, list = HEADER_SIZE, value and #value or 0, lists and lists[key]
+  local format, last, oldest, count, base, total
+  if length >= start then format, last, oldest, count, base, total = decode(HEADER, value) end
+  if format == BUCKET_FORMAT and length >= BUCKET_SIZE + start then
+    start = BUCKET_SIZE + start
+    format, last, oldest, count, base, total = decode(HEADER, value, BUCKET_SIZE + 1)
+  end
+  local in_value = (length - start) / log.size
+  local is_sound = format == FORMAT and last < FUTURE and oldest <= last
+    and (count == in_value or list and list.exists and count > in_value and in_value % 1 == 0)
+  if list and is_sound and not list.chunks then is_sound = use('chunks').measure(list, count - in_value) end
+
+  if is_sound and last > time then time = last end
+  log.key, log.time, log.value, log.start, log.added, log.stored_last = key, time, value, start, 0, is_sound and last
+  if not is_sound or count == 0 or last <= time - period then
+    log.last, log.oldest, log.count, log.base, log.total, log.in_value, log.spent = time, time, 0, 0, 0, 0, 0
+    return plan.calls
+  end
+
+  log.last, log.oldest, log.count, log.base, log.total, log.in_value = last, oldest, count, base, total, in_value
+  if oldest <= time - period then
+    use('log_entries').expire(time - period)
+    base = log.base
+  end
   local spent = (total - base) % (MOST + 1)
-  local room = plan.calls - spent
-  if cost > room and not plan.forced then
-    local entries = use('log_entries')
-    entry = entry or entries.reader(state, slot, last, held, start, size)
-    return EXCEEDED, room, entries.in_the_way(entry, count, total, plan.calls - cost) + period, 0
+  if list and list.late then spent = math.max(spent - use('late_refunds').since(list, log.oldest), 0) end
+  log.spent = spent
+  return plan.calls - spent
+end
+
+local function ready_at(cost)
+  return use('log_entries').last_in_the_way(log.plan.calls - cost) + log.plan.period
+end
+
+-- Out: the milliseconds for which one entry stands.
+local function grain()
+  local plan = log.plan
+  return (plan.calls > LONGEST or log.count >= LONGEST) and math.ceil(plan.period / LONGEST) or 1
+end
+
+local function spend(cost)
+  if log.plan.period > LONGEST and grain() > 1 then use('log_entries').coarsen(grain()) end
+  local most = MOST - (log.total - log.base) % (MOST + 1)
+  log.added = cost < most and cost or most
+  return log.time, 0
+end
+
+local function outlook()
+  local period = log.plan.period
+  if log.spent == 0 then
+    local whole_at = log.added > 0 and log.time + period or log.time
+    return whole_at, whole_at
   end
-  if cost == 0 then return 0, room, count > 0 and last + period or time, 0 end
+  -- A late refund can leave an entry with nothing in it.
+  local list = lists and lists[log.key]
+  local first = list and list.late and use('log_entries').last_in_the_way(log.spent - 1) or log.oldest
+  return (log.added > 0 and log.time or log.last) + period, first + period
+end
+
+local function refund(amount, stamp)
+  return use('log_refunds').refund(amount, stamp, grain())
+end
+
+-- In: Hybrid's bucket, which goes in front. The expiry is on a grid of periods, so that most writes
+-- leave it as it is.
+local function pack(front)
+  local period, last, count, total, added = log.plan.period, log.last, log.count, log.total, log.added
+  local in_value, start = log.in_value, log.start
+  if count < in_value then in_value = count end
+  local entries = in_value > 0 and sub(log.value, start + 1, start + in_value * log.size) or ''
 
   -- Packing keeps the low bytes, which is the modulo that times and totals are stored in.
-  local new_total = total + (spent + cost < MOST and cost or MOST - spent)
   local head
-  if count > 0 and last == time then
-    head = encode(LOG_HEADER, FORMAT, time, oldest, count, base, new_total)
+  if added > 0 and (count == 0 or last < log.time) then
+    last, count = log.time, count + 1
+    head = encode(log.format, FORMAT, last, log.oldest, count, log.base, total + added, last, total)
   else
-    head = encode(format, FORMAT, time, oldest, count + 1, base, new_total, time, total)
+    head = encode(HEADER, FORMAT, last, log.oldest, count, log.base, total + added)
   end
-  local older = count > 0 and sub(state, start + 1, start + (count < held and count or held) * size) or ''
+  local value = front and front .. head .. entries or head .. entries
 
-  local expires, expired = expiry(time, period), last and expiry(last, period)
-  if count >= CHUNK or lists and lists[slot] then
-    use('chunks').write_later(slot, period)
-    expired = nil
-  end
-  return time, room, time + period, 0, front and front .. head .. older or head .. older, expires, expired
+  local stored_last = log.stored_last
+  local old_expiry = stored_last and stored_last - stored_last % period + 2 * period
+  if (count > CHUNK or lists and lists[log.key]) and use('chunks').prepare(log.key, log.size) then old_expiry = nil end
+  return value, last - last % period + 2 * period, old_expiry
 end
 
-local function refund(plan, state, slot)
-  return use('log_entries').refund(plan, state, slot)
+local function has_passed(time)
+  return now >= time + log.plan.period
 end
 
-return { charge = charge, refund = refund, read = read, expiry = expiry, lists = lists }
+return {
+  open = open, ready_at = ready_at, spend = spend, outlook = outlook, refund = refund, pack = pack,
+  has_passed = has_passed, log = log,
+}

@@ -1,55 +1,73 @@
--- SlidingWindow. State: the times of the first and the latest charge, the count in the latest
--- charge's window, and the count in the window before that.
-local STATE, muldiv = '<BI6I6I5I5', use('muldiv')
+-- SlidingWindow. State: the times of the first charge and the latest change, the count in that change's
+-- window, and the count in the window before.
+local STATE, SIZE, muldiv = '<BI6I6I5I5', 23, use('muldiv')
 
--- The state as of now, with the start of the current window and the old state's expiry.
-local function read(state, period)
-  if state and #state == 23 then
-    local format, since, last, current, previous = decode(STATE, state)
-    if format == FORMAT and last < FUTURE then
-      local time, opened = last > now and last or now, last - last % period
-      local expired = opened + 2 * period
-      if time < opened + period then return since, time, opened, current, previous, expired end
-      if time < expired then return since, time, opened + period, 0, current, expired end
-    end
+-- `opened` is the start of the window that holds `time`, and `room` is what is left then.
+local period, calls, since, time, opened, current, previous, room, old_expiry
+
+local function open(plan, value, at)
+  period, calls, time, old_expiry = plan.period, plan.calls, at, nil
+  local format, last
+  if value and #value == SIZE then format, since, last, current, previous = decode(STATE, value) end
+  if format == FORMAT and last < FUTURE then
+    if last > time then time = last end
+    old_expiry = last - last % period + 2 * period
   end
-  return now, now, now - now % period, 0, 0
-end
 
-local function charge(plan, state)
-  local period, calls, cost = plan.period, plan.calls, plan.cost
-  local since, time, opened, current, previous, expired = read(state, period)
-  local closes, room = opened + period, calls - current
+  opened = time - time % period
+  if not old_expiry or time >= old_expiry then
+    since, current, previous, old_expiry = time, 0, 0, nil
+  elseif last < opened then
+    current, previous = 0, current
+  end
+
+  room = calls - current
   if previous > 0 then
-    local weight, remainder = muldiv(closes - time, previous, period)
+    local weight, remainder = muldiv(opened + period - time, previous, period)
     room = room - weight - (remainder > 0 and 1 or 0)
   end
-
-  local expires = closes + period
-  if cost > room and not plan.forced then
-    -- The count that must fade is the last window's or, once this one closes, this one's.
-    local ready = current + cost <= calls and closes - muldiv(period, calls - current - cost, previous)
-    return EXCEEDED, room, ready or expires - muldiv(period, calls - cost, current), 0
-  end
-  if cost == 0 then return 0, room, current > 0 and expires or previous > 0 and closes or time, 0 end
-
-  current = current + cost
-  return since, room, expires, 0,
-    encode(STATE, FORMAT, since, time, current < MOST and current or MOST, previous), expires, expired
+  return room
 end
 
-local function refund(plan, state)
-  local period = plan.period
-  local since, time, opened, current, previous, expired = read(state, period)
-  if not expired or since ~= plan.stamp or plan.time < opened - period then return end
-  if plan.time >= opened then
-    current = math.max(current - plan.refund, 0)
+-- The count that must fade is the last window's or, once this one closes, this one's.
+local function ready_at(cost)
+  if current + cost <= calls then return opened + period - muldiv(period, calls - current - cost, previous) end
+  return opened + 2 * period - muldiv(period, calls - cost, current)
+end
+
+local function spend(cost)
+  current, room = current + cost < MOST and current + cost or MOST, room - cost
+  return since, time
+end
+
+local function outlook()
+  if room >= calls then return time, time end
+  return opened + (current > 0 and 2 or 1) * period, ready_at(room > 0 and room + 1 or calls > 0 and 1 or 0)
+end
+
+local function refund(amount, stamp, charged_at)
+  if not old_expiry or since ~= stamp or charged_at < opened - period then return false end
+  if charged_at >= opened then
+    current = math.max(current - amount, 0)
   else
-    previous = math.max(previous - plan.refund, 0)
+    previous = math.max(previous - amount, 0)
   end
-  return encode(STATE, FORMAT, since, time, current, previous), opened + 2 * period, expired
+  return true
 end
 
-local function overdraft(plan) return plan.calls - plan.burst end
+local function pack()
+  return encode(STATE, FORMAT, since, time, current, previous), opened + 2 * period, old_expiry
+end
 
-return { overdraft = overdraft, charge = charge, refund = refund }
+local function has_passed(charged_at)
+  return now >= charged_at - charged_at % period + 2 * period
+end
+
+local function most_to_owe()
+  return calls - current
+end
+
+return {
+  open = open, ready_at = ready_at, spend = spend, outlook = outlook, refund = refund, pack = pack,
+  has_passed = has_passed, most_to_owe = most_to_owe,
+}

@@ -1,89 +1,105 @@
 -- TokenBucket. It stores the debt, not the tokens left, so a changed `burst` keeps what was spent.
--- State: the times of the first charge, the latest change and the expiry; `burst` at that change;
--- the debt in whole tokens and in 1/period parts of one; a running total of all charges;
--- and the debt that a lowered `burst` has set aside.
+-- State: the times of the first charge, the latest change and the expiry; `burst` at that change; the
+-- debt in whole tokens and in 1/period parts of one; a running total of all charges; and the debt that
+-- a lowered `burst` has set aside. Hybrid keeps its log behind this, in the same string.
 local STATE, muldiv = '<BI6I6I6I5I5I5I6I5', use('muldiv')
 local TOTALS = 2 ^ 48
 -- A huge debt with a slow refill must still give times that fit in six bytes.
 local LONGEST = 36500 * DAY
 
--- The state as of now. Hybrid keeps its log behind it, in the same string.
-local function read(plan, state)
-  local format, since, last, expired, size, debt, parts, total, aside
-  if state and #state >= BUCKET_SIZE then
-    format, since, last, expired, size, debt, parts, total, aside = decode(STATE, state)
+-- `whole_at` is when the debt is repaid, once that has been worked out.
+local period, calls, burst, since, time, old_expiry, debt, parts, total, aside, whole_at
+
+local function open(plan, value, at)
+  period, calls, burst, whole_at = plan.period, plan.calls > 0 and plan.calls or 1, plan.burst, nil
+  local format, size
+  if value and #value >= BUCKET_SIZE then
+    format, since, time, old_expiry, size, debt, parts, total, aside = decode(STATE, value)
   end
-  if format ~= BUCKET_FORMAT or last > FUTURE then
-    since, expired, debt, parts, total, aside = now, nil, plan.cold_debt, 0, 0, 0
-    last = debt > 0 and cold_since > 0 and cold_since or now
-  elseif size ~= plan.burst then
+  if format ~= BUCKET_FORMAT or time > FUTURE then
+    since, old_expiry, debt, parts, total, aside = at, nil, plan.cold_debt or 0, 0, 0, 0
+    time = debt > 0 and cold_since > 0 and cold_since or at
+  elseif size ~= burst then
     -- A smaller bucket is at worst empty, but for a real overdraft. The rest is owed again if it
     -- grows back, or a caller with two plans could switch between them to erase the debt.
-    local owed, most = math.min(debt + aside, MOST), plan.burst + math.max(debt - size, 0)
+    local owed, most = math.min(debt + aside, MOST), burst + math.max(debt - size, 0)
     if owed < most then debt, aside = owed, 0 else debt, parts, aside = most, 0, owed - most end
   end
-  if now <= last then return since, last, debt, parts, total, expired, aside end
 
-  local refill, refill_parts = muldiv(now - last, plan.calls, plan.period)
-  debt, parts = debt - refill, parts - refill_parts
-  if parts < 0 then debt, parts = debt - 1, parts + plan.period end
-  if debt < 0 then debt, parts, aside = 0, 0, aside + debt > 0 and aside + debt or 0 end
-  return since, now, debt, parts, total, expired, aside
-end
-
-local function time_to_refill(plan, tokens, parts)
-  local wait, remainder = muldiv(tokens, plan.period, plan.calls)
-  local calls, rest = plan.calls, remainder + parts
-  wait = wait + (rest + -rest % calls) / calls
-  return wait < LONGEST and wait or LONGEST
-end
-
-local function charge(plan, state)
-  local since, time, debt, parts, total, expired, aside = read(plan, state)
-  local burst, cost = plan.burst, plan.cost
-  local room = burst - debt - (parts > 0 and 1 or 0)
-  if cost > room and not plan.forced then
-    return EXCEEDED, room, time + time_to_refill(plan, debt + cost - burst, parts), 0
+  if at > time then
+    local refill, refill_parts = muldiv(at - time, calls, period)
+    time, debt, parts = at, debt - refill, parts - refill_parts
+    if parts < 0 then debt, parts = debt - 1, parts + period end
+    if debt < 0 then debt, parts, aside = 0, 0, aside + debt > 0 and aside + debt or 0 end
   end
-  if cost == 0 then return time, room, time + time_to_refill(plan, debt, parts), total end
+  return burst - debt - (parts > 0 and 1 or 0)
+end
 
-  debt, total = debt + cost, (total + cost) % TOTALS
-  if debt > MOST then debt = MOST end
-  local reset = time + time_to_refill(plan, debt, parts)
-  local expires = expired
-  if not expired or expired < reset then expires = reset + -reset % plan.period end
-  return time, room, reset, total,
-    encode(STATE, BUCKET_FORMAT, since, time, expires, burst, debt, parts, total, aside), expires, expired
+-- Out: when `tokens`, and the parts of one that are owed, will have been refilled.
+local function refilled_at(tokens)
+  local wait, remainder = 0, 0
+  if tokens > 0 then wait, remainder = muldiv(tokens, period, calls) end
+  remainder = remainder + parts
+  wait = wait + (remainder + -remainder % calls) / calls
+  return time + (wait < LONGEST and wait or LONGEST)
+end
+
+local function ready_at(cost)
+  return refilled_at(debt + cost - burst)
+end
+
+local function spend(cost)
+  debt, total = debt + cost < MOST and debt + cost or MOST, (total + cost) % TOTALS
+  whole_at = refilled_at(debt)
+  return time, total
+end
+
+local function outlook()
+  local whole = whole_at or refilled_at(debt)
+  if parts > 0 then return whole, refilled_at(0) end
+  return whole, debt > 1 and time + (period + -period % calls) / calls or whole
 end
 
 -- Refill may have repaid the charge already, and giving it back again would erase someone else's.
 -- Two amounts are surely still owed: the charge less all refill since, and any debt that later
 -- charges do not explain. The larger of them is given back.
-local function refund(plan, state)
-  local since, time, debt, parts, total, expires, aside = read(plan, state)
-  if not expires or plan.stamp < since or plan.stamp > time then return end
+local function refund(amount, charged_at, total_then, is_all)
+  if not old_expiry or charged_at < since or charged_at > time then return false end
   local function lower_to(new_debt, new_parts)
     if new_debt < debt or new_debt == debt and new_parts < parts then debt, parts = new_debt, new_parts end
   end
 
-  local without, without_parts = debt - plan.refund, parts
-  local later = (total - plan.mark) % TOTALS
+  local without, without_parts = debt - amount, parts
+  local later = (total - total_then) % TOTALS
   if without >= later then lower_to(without, without_parts) else lower_to(later, 0) end
 
-  local refill, refill_parts = muldiv(time - plan.stamp, plan.calls, plan.period)
+  local refill, refill_parts = muldiv(time - charged_at, calls, period)
   refill_parts = refill_parts + without_parts
-  lower_to(without + refill + floor(refill_parts / plan.period), refill_parts % plan.period)
+  lower_to(without + refill + floor(refill_parts / period), refill_parts % period)
 
   if debt < 0 then debt, parts = 0, 0 end
-  if later == 0 then total = (total - plan.refund) % TOTALS end
-  return encode(STATE, BUCKET_FORMAT, since, time, expires, plan.burst, debt, parts, total, aside), expires, expires
+  -- The newest charge leaves the total only with its last refund, or another would misread `later`.
+  if later == 0 and is_all then total = (total - amount) % TOTALS end
+  return true
 end
 
--- The state of a boundless bucket from which `spent` was taken at `time`. `read` fits it to the rule.
-local function after(time, spent)
-  return encode(STATE, BUCKET_FORMAT, now, time, 0, MOST, spent, 0, 0, 0)
+-- The expiry is on a grid of periods, so that most writes leave it as it is.
+local function pack()
+  local expires, whole = old_expiry, whole_at or refilled_at(debt)
+  if not expires or expires < whole then expires = whole + -whole % period end
+  return encode(STATE, BUCKET_FORMAT, since, time, expires, burst, debt, parts, total, aside), expires, old_expiry
 end
 
-local function overdraft(plan) return plan.calls - 1 end
+local function most_to_owe()
+  return burst - debt - (parts > 0 and 1 or 0) + calls - 1
+end
 
-return { overdraft = overdraft, charge = charge, refund = refund, after = after }
+-- Out: the state of a boundless bucket from which `spent` was taken at `at`. `open` fits it to a rule.
+local function after(at, spent)
+  return encode(STATE, BUCKET_FORMAT, at, at, 0, MOST, spent, 0, 0, 0)
+end
+
+return {
+  open = open, ready_at = ready_at, spend = spend, outlook = outlook, refund = refund, pack = pack,
+  most_to_owe = most_to_owe, after = after,
+}

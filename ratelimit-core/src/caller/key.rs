@@ -49,12 +49,17 @@ impl Key {
     }
 
     pub(crate) fn ban(&self) -> String {
-        format!("{}ban", &self.text[..self.stem.into()])
+        [&self.text[..self.stem.into()], "ban"].concat()
+    }
+
+    /// Where the units that servers have reserved are kept.
+    pub(crate) fn holds(&self) -> String {
+        [&self.text, ":holds"].concat()
     }
 
     /// Where `Concurrency` keeps each server's places.
     pub(crate) fn places(&self) -> String {
-        format!("{}:places", self.text)
+        [&self.text, ":places"].concat()
     }
 
     fn tag(&self) -> &str {

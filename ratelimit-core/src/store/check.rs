@@ -89,6 +89,10 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    pub(crate) fn can_be_refused(self) -> bool {
+        matches!(self, Self::Charge { .. } | Self::Judge { .. } | Self::Peek { .. } | Self::Reserve { .. })
+    }
+
     /// What it asks to spend, if that fits.
     pub(crate) fn cost(self) -> u64 {
         match self {
@@ -99,10 +103,8 @@ impl Op {
 }
 
 impl Check {
-    /// Any `ban` brings the ban's key along, so a reset lifts one also where the rule has none for now.
     pub(crate) fn reset(key: Key, terms: Terms) -> Self {
-        let ban = u64::from(terms.algorithm != Algorithm::Concurrency);
-        Self { key, terms: Terms { ban, ..terms }, op: Op::Reset }
+        Self { key, terms, op: Op::Reset }
     }
 
     /// The `Concurrency` places that it would take.
@@ -119,8 +121,20 @@ impl Check {
 pub(crate) struct Receipt {
     /// When the script ran.
     pub(super) time: u64,
+    /// These two mean what the algorithm's `spend` and `refund` make them mean.
     pub(super) stamp: u64,
     pub(super) mark: i64,
+    pub(super) charged: u64,
+    /// The part of a write-back or a report that the store did not charge.
+    pub(super) waived: u64,
+}
+
+impl Receipt {
+    /// How much of `refund` the store can give back. What it waived counts as given back already. That is taken off
+    /// each of several refunds, which may give back too little, and never too much.
+    pub(super) fn refundable(&self, refund: u64) -> u64 {
+        refund.saturating_sub(self.waived).min(self.charged)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

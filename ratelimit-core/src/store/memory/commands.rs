@@ -1,6 +1,7 @@
 //! The closed list of Redis commands that the script uses, in the forms that it uses them.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use mlua::{Error, Lua, LuaString, Result, Table, Value, Variadic};
@@ -39,8 +40,8 @@ fn run(lua: &Lua, keyspace: &mut Keyspace, words: &[&[u8]]) -> Result<Value> {
         }
         [b"LLEN", key] => return Ok(Value::Number(list(keyspace, key).map_or(0, |list| list.len()) as f64)),
         [b"LINDEX", key, index] => {
-            let index: usize = number(index)?;
-            return text(list(keyspace, key).and_then(|list| list.get(index)).map(AsRef::as_ref));
+            let index = number(index)?;
+            return text(list(keyspace, key).and_then(|list| list.get(place(list, index))).map(AsRef::as_ref));
         }
         // The script uses SETRANGE only to replace a whole value.
         [b"SET", key, value, b"KEEPTTL"] | [b"SETRANGE", key, b"0", value] => keyspace.set(key, value, None),
@@ -50,33 +51,40 @@ fn run(lua: &Lua, keyspace: &mut Keyspace, words: &[&[u8]]) -> Result<Value> {
             let expires = now + number::<u64>(ttl)?;
             keyspace.get(key).into_iter().for_each(|entry| entry.expires = expires);
         }
-        [b"LPUSH", key, value] => keyspace.change_list(key, |list| {
-            list.push_front(value.into());
-            length(value)
+        [b"LPUSH", key, ref values @ ..] => keyspace.change_list(key, |list| {
+            values.iter().for_each(|value| list.push_front((*value).into()));
+            values.iter().map(|value| length(value)).sum()
         }),
-        [b"LSET", key, b"0", value] => keyspace.change_list(key, |list| {
-            let old = list.pop_front().unwrap_or_default();
-            list.push_front(value.into());
-            length(value) - length(&old)
-        }),
-        [b"LTRIM", key, b"0", last] => {
-            let kept = number::<usize>(last)? + 1;
-            keyspace.change_list(key, |list| list.drain(kept.min(list.len())..).map(|old| -length(&old)).sum());
+        [b"LSET", key, index, value] => {
+            let index = number(index)?;
+            keyspace.change_list(key, |list| {
+                let place = place(list, index);
+                list.get_mut(place).map_or(0, |old| length(value) - length(&std::mem::replace(old, value.into())))
+            });
         }
-        [b"LTRIM", key, first, b"-1"] => {
-            let dropped: usize = number(first)?;
-            keyspace.change_list(key, |list| list.drain(..dropped.min(list.len())).map(|old| -length(&old)).sum());
+        [b"LTRIM", key, first, last] => {
+            let (first, last): (usize, usize) = (number(first)?, number(last)?);
+            keyspace.change_list(key, |list| {
+                let from_end: isize = list.drain(list.len().min(last + 1)..).map(|old| length(&old)).sum();
+                let from_start: isize = list.drain(..list.len().min(first)).map(|old| length(&old)).sum();
+                -from_end - from_start
+            });
         }
         _ => return Err(Error::runtime("the local store does not have this command")),
     }
     Ok(Value::Nil)
 }
 
-fn list<'a>(keyspace: &'a mut Keyspace, key: &[u8]) -> Option<&'a std::collections::VecDeque<Box<[u8]>>> {
+fn list<'a>(keyspace: &'a mut Keyspace, key: &[u8]) -> Option<&'a VecDeque<Box<[u8]>>> {
     match &keyspace.get(key)?.value {
         Stored::List(list) => Some(list),
         Stored::Text(_) => None,
     }
+}
+
+/// An index below zero counts from the end.
+fn place<T>(list: &VecDeque<T>, index: isize) -> usize {
+    usize::try_from(index).unwrap_or(list.len().wrapping_add_signed(index))
 }
 
 fn number<T: std::str::FromStr>(word: &[u8]) -> Result<T> {

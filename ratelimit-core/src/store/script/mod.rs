@@ -1,8 +1,12 @@
 //! The script's wire format. No other module knows it; `lua/src/prelude.lua` is the other side.
 
 mod call;
+mod keys;
+mod plan;
+mod reply;
 
-pub(crate) use self::call::{Call, Layout, Reply};
+pub(crate) use self::call::Call;
+pub(crate) use self::reply::{Layout, Reply};
 use super::check::Check;
 
 /// Keys and plans are numbered in one byte. This many checks take Redis under a millisecond.
@@ -10,16 +14,12 @@ const MAX_BATCH: usize = 250;
 
 /// How many of `jobs`, from the front, fit in one run of the script.
 pub(crate) fn batch_length<'a>(jobs: impl Iterator<Item = &'a [Check]>) -> usize {
-    let mut keys = 0;
+    let mut total = 0;
     jobs.take_while(|checks| {
-        keys += checks.iter().map(|check| 1 + usize::from(has_second_key(check))).sum::<usize>();
-        keys <= MAX_BATCH
+        total += checks.iter().map(keys::key_count).sum::<usize>();
+        total <= MAX_BATCH
     })
     .count()
-}
-
-fn has_second_key(check: &Check) -> bool {
-    check.terms.ban > 0 || check.terms.algorithm == crate::rule::Algorithm::Concurrency
 }
 
 /// What a store tells the script about itself.

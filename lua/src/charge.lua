@@ -1,0 +1,47 @@
+-- An algorithm is a module, named by its code in keys. It works on one budget at a time: `open` reads
+-- the budget into the module's own variables, and the other functions act on those. A new table for
+-- each check would read the same, and cost Redis a tenth more. No algorithm stores anything.
+--
+-- open(plan, value, time, key, side)  -> room, which is what can be spent; below zero in an overdraft.
+--                                        Time stays at the budget's latest change if that is later.
+-- ready_at(cost)                      -> the first time at which a cost above the room fits
+-- spend(cost)                         -> stamp, mark: the receipt by which `refund` finds this charge
+-- outlook()                           -> when the budget is whole again; when its room next grows
+-- refund(amount, stamp, mark, is_all) -> whether any of that charge was left to give back
+-- pack()                              -> the value to store, its expiry, and the expiry it had, if any
+--
+-- Some also have these, which matter to use that is told late:
+--
+-- has_passed(time)                    -> whether a charge made then no longer counts
+-- window_end()                        -> the end of the open window, with which its holds end too
+-- most_to_owe()                       -> the largest charge whose overdraft ends within one period
+
+-- Stores the open budget. Leaving an expiry as it is saves a quarter of a check. Light traffic can
+-- afford to set it anyway, which mends at once a key that has lost its own.
+local function save(key, value, expires, old_expiry)
+  values[key] = value
+  if expires ~= old_expiry or is_light == 1 then expiries[key] = expires end
+end
+
+-- The operation that nearly every check is: spends plan.cost if it fits, or only says so if plan.is_dry.
+-- In: a plan, and the check's two keys, as for every operation. Out: whether it was admitted.
+local function charge(plan, key, side)
+  local algorithm, cost = plan.algorithm, plan.cost
+  local held = plan.has_holds and values[side] and use('holds').held(plan, key, side) or 0
+  local room = algorithm.open(plan, values[key], now, key, side)
+
+  -- Only a ban can refuse what surely fits.
+  if cost > room - held or plan.ban and values[side] then
+    if use('refusals').refuse(plan, side, room, held) then return false end
+  end
+
+  local stamp, mark = 0, 0
+  if cost > 0 then
+    stamp, mark = algorithm.spend(cost)
+    if not plan.is_dry then save(key, algorithm.pack()) end
+  end
+  admit(stamp, mark, room, algorithm.outlook())
+  if plan.pending then use('ban').add_pending(plan, side) end
+  return true
+end
+
