@@ -1,9 +1,13 @@
 //! An expiring map, bounded in bytes.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
-const MAX_BYTES: usize = 64 << 20;
-/// What a key costs besides its bytes: its share of the table, and two allocations' headers.
+use hashbrown::HashMap;
+
+use super::worth::Worth;
+
+const MAX_BYTES: usize = 56 << 20;
+/// What a key costs besides its bytes: its entry, its share of the table, and three allocations' headers.
 const OVERHEAD: usize = 192;
 /// Expired keys are dropped this often, in milliseconds, even when there is room.
 const SWEEP_INTERVAL: u64 = 10_000;
@@ -18,12 +22,14 @@ pub(super) struct Entry {
     pub(super) expires: u64,
     /// The bytes in `value`, kept as it changes so that a long list is never measured.
     length: usize,
+    worth: Worth,
     touched: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Keyspace {
-    entries: HashMap<Box<[u8]>, Entry>,
+    /// Entries are boxed because the table can be two thirds empty.
+    entries: HashMap<Box<[u8]>, Box<Entry>>,
     bytes: usize,
     /// The time of the running script.
     pub(super) now: u64,
@@ -65,9 +71,9 @@ impl Keyspace {
     fn insert(&mut self, key: &[u8], value: Stored, length: usize, expires: u64) {
         self.remove(key);
         self.touches += 1;
-        let entry = Entry { value, expires, length, touched: self.touches };
+        let entry = Entry { value, expires, length, worth: Worth::Spent(0), touched: self.touches };
         self.bytes += size(key, &entry);
-        self.entries.insert(key.into(), entry);
+        self.entries.insert(key.into(), Box::new(entry));
     }
 
     /// Changes a list, which is created if need be. `change` returns the bytes that it adds.
@@ -75,10 +81,16 @@ impl Keyspace {
         if self.get(key).is_none() {
             self.insert(key, Stored::List(VecDeque::new()), 0, u64::MAX);
         }
-        if let Some(Entry { value: Stored::List(list), length, .. }) = self.entries.get_mut(key) {
+        if let Some(Entry { value: Stored::List(list), length, .. }) = self.entries.get_mut(key).map(Box::as_mut) {
             let added = change(list);
             *length = length.saturating_add_signed(added);
             self.bytes = self.bytes.saturating_add_signed(added);
+        }
+    }
+
+    pub(super) fn set_worth(&mut self, key: &[u8], worth: Worth) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.worth = worth;
         }
     }
 
@@ -105,7 +117,7 @@ impl Keyspace {
         }
     }
 
-    /// Once full, frees a tenth, so that the cost of a pass is spread over many writes.
+    /// Once full, frees the tenth that says least, so that the cost of a pass is spread over many writes.
     pub(super) fn make_room(&mut self) {
         if self.bytes <= MAX_BYTES {
             return;
@@ -113,10 +125,15 @@ impl Keyspace {
         self.sweep(self.now);
         let before = self.entries.len();
         while self.bytes > MAX_BYTES / 10 * 9 {
-            let mut touches: Vec<_> = self.entries.values().map(|entry| entry.touched).collect();
-            let share = (self.bytes - MAX_BYTES / 10 * 9) * touches.len() / self.bytes;
-            let (_, &mut cutoff, _) = touches.select_nth_unstable(share);
-            self.retain(|entry| entry.touched > cutoff);
+            let rank = |entry: &Entry| (entry.worth, entry.touched);
+            let may_go = self.entries.values().filter(|entry| entry.worth != Worth::Fleet);
+            let mut ranks: Vec<_> = may_go.map(|entry| rank(entry)).collect();
+            if ranks.is_empty() {
+                break;
+            }
+            let share = (self.bytes - MAX_BYTES / 10 * 9) * ranks.len() / self.bytes;
+            let (_, &mut cutoff, _) = ranks.select_nth_unstable(share);
+            self.retain(|entry| rank(entry) > cutoff);
         }
         if self.entries.len() < before {
             crate::telemetry::evicted(before - self.entries.len());
@@ -140,8 +157,22 @@ mod tests {
             (0..=u8::MAX).filter(|key| keyspace.entries.contains_key(&[*key][..])).collect::<Vec<_>>()
         };
         add(0..40, 100, 0);
-        add(40..64, 10, 0);
-        assert_eq!(add(64..65, 100, 10), (0..40).chain([64]).collect::<Vec<_>>());
-        assert_eq!(add(65..89, 100, 10), [0].into_iter().chain(9..40).chain(64..89).collect::<Vec<_>>());
+        add(40..56, 10, 0);
+        assert_eq!(add(56..57, 100, 10), (0..40).chain([56]).collect::<Vec<_>>());
+        assert_eq!(add(57..73, 100, 10), [0].into_iter().chain(8..40).chain(56..73).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn drops_what_says_least_first_and_never_the_fleets_keys() {
+        let (mut keyspace, value) = (Keyspace::default(), vec![0; 12 << 20]);
+        let worths = [Worth::Fleet, Worth::Ban, Worth::Spent(9), Worth::Spent(1)].into_iter().chain([Worth::Fleet; 5]);
+        let kept = (0..).zip(worths).map(|(key, worth)| {
+            keyspace.set(&[key], &value, None);
+            keyspace.set_worth(&[key], worth);
+            keyspace.make_room();
+            (0..4).filter(|key| keyspace.entries.contains_key(&[*key][..])).count()
+        });
+        assert_eq!(kept.collect::<Vec<_>>(), [1, 2, 3, 4, 3, 2, 1, 1, 1]);
+        assert!(keyspace.get(&[0]).is_some());
     }
 }

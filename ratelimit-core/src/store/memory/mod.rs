@@ -3,6 +3,9 @@
 mod commands;
 mod keyspace;
 mod packing;
+#[cfg(test)]
+mod tests;
+mod worth;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -11,6 +14,7 @@ use std::time::Duration;
 use mlua::{Function, Lua, LuaOptions, LuaString, StdLib};
 
 use self::keyspace::Keyspace;
+use self::worth::{Worth, weigh};
 use super::check::Check;
 use super::fleet::FleetCall;
 use super::job::{Answer, Job};
@@ -29,17 +33,8 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub(crate) fn new(context: Rc<Context>) -> Result<Self, Error> {
-        let load = || -> mlua::Result<Self> {
-            let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH, LuaOptions::new())?;
-            let keyspace = Rc::default();
-            lua.globals().set("redis", commands::library(&lua, Rc::clone(&keyspace))?)?;
-            lua.globals().set("struct", packing::library(&lua)?)?;
-            let script = lua.load(ratelimit_lua::SCRIPT).set_name("=script").into_function()?;
-            let fleet_script = lua.load(ratelimit_lua::FLEET_SCRIPT).set_name("=fleet").into_function()?;
-            Ok(Self { context, lua, script, fleet_script, keyspace })
-        };
-        let memory = load().map_err(|error| Error::Store(format!("cannot load the script locally: {error}")))?;
-
+        let memory =
+            Self::load(context).map_err(|error| Error::Store(format!("cannot load the script locally: {error}")))?;
         let (keyspace, clock) = (Rc::downgrade(&memory.keyspace), memory.context.clock.clone());
         tokio::task::spawn_local(async move {
             while let Some(()) = keyspace.upgrade().map(|keyspace| keyspace.borrow_mut().tidy(clock.now())) {
@@ -47,6 +42,16 @@ impl Memory {
             }
         });
         Ok(memory)
+    }
+
+    fn load(context: Rc<Context>) -> mlua::Result<Self> {
+        let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH, LuaOptions::new())?;
+        let keyspace = Rc::default();
+        lua.globals().set("redis", commands::library(&lua, Rc::clone(&keyspace))?)?;
+        lua.globals().set("struct", packing::library(&lua)?)?;
+        let script = lua.load(ratelimit_lua::SCRIPT).set_name("=script").into_function()?;
+        let fleet_script = lua.load(ratelimit_lua::FLEET_SCRIPT).set_name("=fleet").into_function()?;
+        Ok(Self { context, lua, script, fleet_script, keyspace })
     }
 
     /// Answers in the place of a Redis that is away, and that has long been warm.
@@ -82,7 +87,12 @@ impl Memory {
         let Call { keys, args, layout } = Call::new(header, jobs.iter().copied());
         let bytes = self.call(&self.script, keys.iter().map(AsRef::as_ref), &args)?.as_bytes();
         let reply = Reply::new(&bytes, &layout).ok_or_else(|| mlua::Error::runtime("a malformed reply"))?;
-        answers.extend(jobs.iter().enumerate().map(|(index, checks)| Answer::Ran(reply.outcomes(index, checks))));
+        let keyspace = &mut self.keyspace.borrow_mut();
+        for (index, checks) in jobs.iter().enumerate() {
+            let outcomes = reply.outcomes(index, checks);
+            checks.iter().zip(&outcomes).for_each(|(check, outcome)| weigh(keyspace, check, outcome));
+            answers.push(Answer::Ran(outcomes));
+        }
         Ok(())
     }
 
@@ -115,6 +125,7 @@ impl Store for Memory {
     fn call_fleet(&self, FleetCall { keys, arguments }: FleetCall) -> Pending<Result<Vec<u8>, Error>> {
         self.keyspace.borrow_mut().begin(self.context.clock.now());
         let reply = self.call(&self.fleet_script, keys.iter().map(Key::as_str), &arguments);
+        keys.iter().for_each(|key| self.keyspace.borrow_mut().set_worth(key.as_str().as_bytes(), Worth::Fleet));
         let reply = reply.map(|bytes| bytes.as_bytes().to_vec()).map_err(|error| Error::Store(error.to_string()));
         Box::pin(std::future::ready(reply))
     }
