@@ -17,10 +17,16 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use ratelimit_core::{Algorithm, Limit, OnError, RateLimiter};
 use tokio::time::sleep;
 
-const INSTANCES: usize = 3;
+const INSTANCES: usize = 8;
 const CALLS: usize = 40;
-const RULES: [(&str, OnError, usize); 2] =
-    [("closed", OnError::Closed, CALLS), ("local", OnError::Local, (INSTANCES + 1) * CALLS)];
+const DAY: u64 = 86_400;
+/// Each rule's `on_error`, `calls`, period in seconds, and bound. Redis fails many times in one period here.
+const RULES: [(&str, OnError, usize, u64, usize); 4] = [
+    ("closed", OnError::Closed, CALLS, DAY, CALLS),
+    ("closed, with reservations", OnError::Closed, 10 * CALLS, DAY, 10 * CALLS),
+    ("local, a rate", OnError::Local, CALLS, 3600, 4 * CALLS + INSTANCES),
+    ("local, a quota", OnError::Local, CALLS, DAY, 2 * CALLS + INSTANCES),
+];
 
 async fn inflict(redis: &mut Redis, proxy: &Proxy, random: &mut TestRng) {
     let length = sleep(ms(random.random_range(20..1500)));
@@ -57,23 +63,32 @@ async fn no_sequence_of_faults_breaks_the_admission_bound() {
     let proxy = Proxy::to(redis.port);
     let mut options = options(&proxy.url());
     options.timeout = ms(250);
-    let limit = |(name, on_error, _)| {
-        Limit::named(name).algorithm(Algorithm::Hybrid).calls(CALLS as u64).period(secs(86_400)).on_error(on_error)
+    let limit = |(name, on_error, calls, period, _)| {
+        Limit::named(name).algorithm(Algorithm::Hybrid).calls(calls as u64).period(secs(period)).on_error(on_error)
     };
     let start =
         || RULES.into_iter().fold(RateLimiter::builder(options.clone()), |builder, rule| builder.limit(limit(rule)));
     let limiters = join_all([(); INSTANCES].map(|()| async { start().build().await.unwrap() })).await;
 
+    eventually("all are counted", async || {
+        limiters.iter().all(|limiter| limiter.health().instances == INSTANCES as u64)
+    })
+    .await;
+
     let (started, is_done, admitted) = (Instant::now(), Cell::new(false), RefCell::new(HashMap::<_, usize>::new()));
     let client = async |(index, limiter): (usize, &RateLimiter)| {
         while !is_done.get() {
             // Each caller lives for some seconds, so that faults find them at every stage of their budget.
-            let caller = format!("{}-{}", index % 4, (started.elapsed().as_millis() as usize + index % 4 * 900) / 4000);
+            let caller = format!(
+                "{}-{}",
+                index / INSTANCES,
+                (started.elapsed().as_millis() as usize + index / INSTANCES * 900) / 4000
+            );
             for (rule, ..) in RULES {
                 let is_admitted = limiter.check(rule, &caller, 1).await.is_ok();
                 *admitted.borrow_mut().entry((rule, caller.clone())).or_default() += usize::from(is_admitted);
             }
-            sleep(ms(1 + 25 * (index % 4) as u64)).await;
+            sleep(ms(1 + 25 * (index / INSTANCES) as u64)).await;
         }
     };
     let faults = async {
@@ -90,10 +105,10 @@ async fn no_sequence_of_faults_breaks_the_admission_bound() {
         tokio::join!(faults, join_all(limiters.iter().cycle().take(4 * INSTANCES).enumerate().map(client)));
 
     eventually("all are back on Redis", async || limiters.iter().all(|limiter| !limiter.health().degraded)).await;
-    for (rule, _, bound) in RULES {
+    for (rule, _, calls, _, bound) in RULES {
         let most =
             admitted.borrow().iter().filter(|((name, _), _)| *name == rule).map(|(_, count)| *count).max().unwrap();
-        println!("seed {seed}, {faults} faults, on_error {rule}: at most {most} admitted, of a bound of {bound}");
-        assert!((CALLS..=bound).contains(&most));
+        println!("seed {seed}, {faults} faults, {rule}: at most {most} admitted, of a bound of {bound}");
+        assert!((calls..=bound).contains(&most));
     }
 }

@@ -186,7 +186,7 @@ async fn a_blocked_worker_is_not_an_outage() {
 }
 
 #[tokio::test]
-async fn a_slot_that_is_released_during_an_outage_is_free_after_it() {
+async fn a_place_that_is_released_during_an_outage_is_free_after_it() {
     let redis = Redis::start();
     let limiter = start(hasty(&redis.url())).await;
     let permit = limiter.check("slots", "alice", 5).await.unwrap();
@@ -195,7 +195,7 @@ async fn a_slot_that_is_released_during_an_outage_is_free_after_it() {
     drop(permit);
     tokio::time::sleep(ms(300)).await;
     redis.thaw();
-    eventually("the slot is free", async || limiter.check("slots", "alice", 5).await.is_ok()).await;
+    eventually("the place is free", async || limiter.check("slots", "alice", 5).await.is_ok()).await;
 }
 
 #[tokio::test]
