@@ -13,6 +13,7 @@ pages! {
     callers: "../docs/callers.md",
     migrating: "../docs/migrating.md",
     operating: "../docs/operating.md",
+    paid_apis: "../docs/paid-apis.md",
     policies: "../docs/policies.md",
     responses: "../docs/responses.md",
     testing: "../docs/testing.md",

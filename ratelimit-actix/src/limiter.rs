@@ -9,6 +9,7 @@ use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use ratelimit_core::adapter::{Framework, Reply};
 
 use crate::handler::Site;
+use crate::middleware::Wrapping;
 use crate::{Actix, Caller, Claims, Error, Permit, RateLimiterBuilder, RateLimiterOptions, Refusal, Usage};
 
 /// Decides requests. Build one before the server starts, and give each `App` a clone with `app_data`,
@@ -38,10 +39,13 @@ impl RateLimiter {
         Self(ratelimit_core::RateLimiter::switched_off())
     }
 
+    fn in_app(request: &HttpRequest) -> Option<&Self> {
+        request.app_data().or_else(|| request.app_data::<web::Data<Self>>().map(|data| data.get_ref()))
+    }
+
     /// The app's limiter, or the 500 for an app that has none. `need` says who needs it.
     pub(crate) fn of(request: &HttpRequest, need: impl fmt::Display) -> Result<&Self, HttpResponse> {
-        let in_data = || request.app_data::<web::Data<Self>>().map(|data| data.get_ref());
-        request.app_data().or_else(in_data).ok_or_else(|| {
+        Self::in_app(request).ok_or_else(|| {
             let fix = "add `.app_data(limiter.clone())` to the App; in a test, `RateLimiter::disabled()` will do";
             Actix::response(Reply::mistake(&format_args!("{need}, but the app has no limiter; {fix}")))
         })
@@ -114,13 +118,17 @@ impl Deref for RateLimiter {
 
 /// The claims of the request's caller, as the limiter found them, or `None` for a guest. For hooks and handlers.
 ///
-/// They are worked out once a request. The limiter must be in the app's `app_data`.
+/// They are worked out once a request.
 ///
 /// # Errors
 /// The `identify` hook's error, or a 500 if the app has no limiter.
 pub async fn claims(request: &HttpRequest) -> actix_web::Result<Option<Claims>> {
     let need = "`claims` was called";
-    RateLimiter::of(request, need).map_err(|response| as_error(need, response))?.claims(request).await
+    let limiter = match request.app_data() {
+        Some(Wrapping(limiter)) if RateLimiter::in_app(request).is_none() => limiter,
+        _ => RateLimiter::of(request, need).map_err(|response| as_error(need, response))?,
+    };
+    limiter.claims(request).await
 }
 
 pub(crate) fn as_error(cause: &'static str, response: HttpResponse) -> actix_web::Error {

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use actix_web::body::MessageBody;
-use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform, forward_ready};
+use actix_web::dev::{Extensions, Service, ServiceRequest, ServiceResponse, Transform, forward_ready};
 use ratelimit_core::adapter::{RuleNames, Rules};
 
 use crate::{Actix, RateLimiter, body};
@@ -50,14 +50,20 @@ where
     type Future = Ready<Result<Limited<S>, ()>>;
 
     fn new_transform(&self, service: S) -> Self::Future {
-        ready(Ok(Limited { service: Rc::new(service), middleware: Rc::new(self.clone()) }))
+        let mut data = Extensions::new();
+        data.insert(Wrapping(self.limiter.clone()));
+        ready(Ok(Limited { service: Rc::new(service), middleware: Rc::new(self.clone()), data: Rc::new(data) }))
     }
 }
 
 pub struct Limited<S> {
     service: Rc<S>,
     middleware: Rc<RateLimitMiddleware>,
+    data: Rc<Extensions>,
 }
+
+/// The limiter of the nearest middleware, which `claims` uses in an app that has none in its `app_data`.
+pub(crate) struct Wrapping(pub(crate) RateLimiter);
 
 impl<S, B> Service<ServiceRequest> for Limited<S>
 where
@@ -70,7 +76,8 @@ where
 
     forward_ready!(service);
 
-    fn call(&self, request: ServiceRequest) -> Self::Future {
+    fn call(&self, mut request: ServiceRequest) -> Self::Future {
+        request.add_data_container(Rc::clone(&self.data));
         let (service, middleware) = (Rc::clone(&self.service), Rc::clone(&self.middleware));
         Box::pin(async move {
             let admitted = match middleware.limiter.admit(&middleware.rules, request.request()).await {

@@ -92,3 +92,14 @@ async fn a_refused_guest_does_not_shut_out_users_at_the_same_address() {
     assert_eq!(client.statuses(|| get("/members")).await, [200, 429, 429]);
     assert_eq!(client.status(as_user("alice", "/members")).await, 200);
 }
+
+#[actix_web::test]
+async fn claims_finds_the_limiter_of_a_middleware() {
+    let limiter = builder(json!({})).limit(Limit::named("wrap")).build().await.unwrap();
+    let whoami = async |request: HttpRequest| -> Result<String> {
+        Ok(ratelimit_actix::claims(&request).await?.unwrap().get("sub").unwrap().to_owned())
+    };
+    let app = actix_web::App::new().wrap(limiter.middleware("wrap")).route("/", web::get().to(whoami));
+    let app = actix_web::test::init_service(app).await;
+    assert_eq!(actix_web::test::call_and_read_body(&app, as_user("alice", "/").to_request()).await, "alice");
+}
