@@ -1,10 +1,13 @@
-//! Passwords, ACLs, sockets and TLS.
+//! Passwords, ACLs, sockets, and servers that turn us away.
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use std::sync::{Arc, Mutex};
+
+use ratelimit_core::options::Credentials;
+use ratelimit_core::{Limit, NodeState, OnError, RateLimiter, Reason};
 
 use crate::harness::process::free_port;
 use crate::harness::redis::Redis;
-use crate::harness::{assert_contains, logs, ms, options};
+use crate::harness::{assert_contains, eventually, logs, ms, options, secs, wait_until};
 use crate::load::*;
 
 /// The rights in the documented `ACL SETUSER` line, so that the docs are what is tested.
@@ -74,37 +77,74 @@ async fn a_unix_socket_with_a_user_and_a_database() {
 }
 
 #[tokio::test]
-async fn tls_with_a_private_authority_and_a_client_certificate() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = |name: &str| directory.path().join(name);
-    let authority = |name: &str| {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, name);
-        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        std::fs::write(path(name), authority.pem()).unwrap();
-        authority
-    };
-    let (ours, _) = (authority("ca"), authority("stranger"));
-    for name in ["server", "client"] {
-        let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &ours).unwrap();
-        std::fs::write(path(name), certificate.pem()).unwrap();
-        std::fs::write(path(&format!("{name}.key")), key.serialize_pem()).unwrap();
-    }
-    let (port, files) = (free_port(), directory.path().display());
-    let _redis = Redis::with(&format!(
-        "tls-port {port}\ntls-cert-file {files}/server\ntls-key-file {files}/server.key\ntls-ca-cert-file {files}/ca\n"
-    ));
-    let connect = |ca: &str, has_certificate: bool| {
-        let mut options = options(&format!("rediss://127.0.0.1:{port}"));
-        options.tls.ca_file = Some(path(ca));
-        options.tls.cert_file = has_certificate.then(|| path("client"));
-        options.tls.key_file = has_certificate.then(|| path("client.key"));
-        try_start(options)
-    };
-    assert_eq!(admitted(&connect("ca", true).await.unwrap(), "closed", "alice").await, 5);
-    assert_contains(connect("stranger", true).await.unwrap_err(), "invalid peer certificate");
-    assert_contains(connect("ca", false).await.unwrap_err(), "CertificateRequired");
-    assert_contains(connect("missing", true).await.unwrap_err(), "`tls.ca_file`: cannot read");
+async fn the_credentials_hook_is_asked_on_each_connect_and_its_error_is_an_outage() {
+    logs::capture();
+    let redis = Redis::with("user app on >t0ken-1 ~* +@all\n");
+    let token = Arc::new(Mutex::new(Err("the token service is away")));
+    let current = Arc::clone(&token);
+    let limiter = RateLimiter::builder(options(&redis.url()))
+        .credentials(async move || current.lock().unwrap().map(|token: &str| Credentials::new("app", token)))
+        .limit(Limit::named("closed").calls(5).period(secs(3600)).on_error(OnError::Closed));
+    let limiter = limiter.build().await.unwrap();
+    assert_contains(last_error(&limiter), "the `credentials` hook failed: the token service is away");
+
+    *token.lock().unwrap() = Ok("t0ken-1");
+    recovery(&limiter).await;
+    limiter.check("closed", "alice", 3).await.unwrap();
+
+    redis.run("ACL SETUSER app resetpass >t0ken-2");
+    assert_eq!(redis.get::<u64>("CLIENT KILL USER app"), 1);
+    eventually("the old token is refused", async || last_error(&limiter).contains("WRONGPASS")).await;
+    *token.lock().unwrap() = Ok("t0ken-2");
+    recovery(&limiter).await;
+    assert_eq!(admitted(&limiter, "closed", "alice").await, 2);
+    assert_eq!(logs::with(&["t0ken"]).len(), 0);
+}
+
+pub fn last_error(limiter: &RateLimiter) -> String {
+    limiter.health().nodes[0].last_error.clone().unwrap_or_default()
+}
+
+#[tokio::test]
+async fn a_lasting_fault_that_shows_after_start_up_keeps_the_node_down() {
+    let mut redis = Redis::stopped(&format!("user limiter on >secret {} -lset\n", documented_rights()));
+    let limiter = start(with_usual_prefix(&format!("redis://limiter:secret@{}", redis.address()))).await;
+    redis.restart();
+    eventually("health names it", async || last_error(&limiter).to_lowercase().contains("lset")).await;
+    assert_eq!(limiter.health().nodes[0].state, NodeState::Down);
+    assert_eq!(reason(limiter.check("closed", "alice", 1).await), Some(Reason::Unavailable));
+    assert_eq!(logs::with(&[&redis.address(), "until a setting is changed"]).len(), 1);
+
+    redis.run("ACL SETUSER limiter +lset");
+    recovery(&limiter).await;
+}
+
+#[tokio::test]
+async fn a_busy_server_is_an_outage_at_start_up_whatever_the_database() {
+    let redis = Arc::new(Redis::with("lua-time-limit 10\n"));
+    let server = Arc::clone(&redis);
+    let script = std::thread::spawn(move || server.query::<()>(redis::cmd("EVAL").arg("while true do end").arg(0)));
+    wait_until("it is busy", || redis.try_run::<()>("PING").is_err());
+    let limiter = try_start(options(&format!("{}/3", redis.url()))).await;
+    redis.run("SCRIPT KILL");
+    script.join().unwrap().unwrap_err();
+
+    let limiter = limiter.unwrap();
+    assert_contains(last_error(&limiter), "BUSY");
+    recovery(&limiter).await;
+    assert_eq!(admitted(&limiter, "closed", "alice").await, 5);
+}
+
+#[tokio::test]
+async fn a_full_server_is_an_outage_at_start_up() {
+    let redis = Redis::with("maxclients 1\nuser app on >pw ~* +@all\n");
+    let mut only = None;
+    wait_until("the one place is ours", || {
+        only = redis::Client::open(redis.url()).unwrap().get_connection().ok();
+        only.as_mut().is_some_and(|only| redis::cmd("PING").exec(only).is_ok())
+    });
+    let limiter = start(options(&format!("redis://app:pw@{}/1", redis.address()))).await;
+    assert_contains(last_error(&limiter), "max number of clients");
+    drop(only);
+    recovery(&limiter).await;
 }

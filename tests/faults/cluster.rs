@@ -14,7 +14,7 @@ async fn slot_of(cluster: &Cluster, limiter: &RateLimiter, caller: &str) -> usiz
     cluster.slot(&limiter.peek("wide", caller).await.unwrap().caller)
 }
 
-async fn stacks_are_exact(limiter: &RateLimiter) {
+pub async fn stacks_are_exact(limiter: &RateLimiter) {
     let callers: Vec<_> = (0..60).map(|caller| caller.to_string()).collect();
     let counts = join_all(callers.iter().map(|caller| admitted(limiter, "closed", caller))).await;
     assert_eq!(counts, [5; 60]);
@@ -126,4 +126,33 @@ async fn a_move_that_stalls_grants_no_local_budget() {
     let slot = slot_of(&cluster, &limiter, "alice").await;
     cluster.begin_move(slot, slot / 8192, 1 - slot / 8192);
     assert_eq!(stack(&limiter, &["local", "open"], "alice").await.unwrap_err().reason(), Reason::Unavailable);
+}
+
+#[tokio::test]
+async fn a_redirection_to_an_unknown_host_is_resolved_through_the_slot_map() {
+    let cluster = Cluster::start(2);
+    for node in &cluster.nodes {
+        // Before Redis 7 there is no such setting, and every redirection has an address.
+        let result = node.try_run::<()>("CONFIG SET cluster-preferred-endpoint-type hostname");
+        assert!(result.is_ok() || node.get::<String>("INFO server").contains("redis_version:6."));
+    }
+    let limiter = start(options(&cluster.url())).await;
+    limiter.check("closed", "alice", 2).await.unwrap();
+    let slot = slot_of(&cluster, &limiter, "alice").await;
+    cluster.begin_move(slot, slot / 8192, 1 - slot / 8192);
+    cluster.finish_move(slot, slot / 8192, 1 - slot / 8192);
+    assert_eq!(admitted(&limiter, "closed", "alice").await, 3);
+}
+
+#[tokio::test]
+async fn the_limiters_own_keys_follow_their_slot() {
+    let cluster = Cluster::start(2);
+    let slot = cluster.slot("meta");
+    let (from, to) = (slot / 8192, 1 - slot / 8192);
+    cluster.begin_move(slot, from, to);
+    let mut options = options(&cluster.url());
+    options.warm_up_initial_capacity = Some(2);
+    let limiter = start(options).await;
+    wait_until("the marker is on the new node", || cluster.nodes[to].keys().iter().any(|key| key.ends_with("warm-up")));
+    assert_eq!(admitted(&limiter, "global", "alice").await, 2);
 }

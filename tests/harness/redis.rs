@@ -1,5 +1,6 @@
 //! Redis servers. `REDIS_SERVER` picks the program.
 
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -187,5 +188,38 @@ impl Cluster {
         for node in [to, from] {
             self.nodes[node].run(&format!("CLUSTER SETSLOT {slot} NODE {}", self.id(to)));
         }
+    }
+}
+
+/// twemproxy, which spreads keys over several servers behind one address.
+pub struct Twemproxy {
+    pub port: u16,
+    pub shards: Vec<Redis>,
+    process: Option<Process>,
+}
+
+impl Twemproxy {
+    pub fn stopped(shards: usize) -> Self {
+        Self { port: free_port(), shards: (0..shards).map(|_| Redis::start()).collect(), process: None }
+    }
+
+    pub fn start(&mut self, honours_tags: bool) {
+        let servers: String = (self.shards.iter().enumerate())
+            .map(|(index, shard)| format!("    - {}:1 shard{index}\n", shard.address()))
+            .collect();
+        let tags = if honours_tags { "  hash_tag: \"{}\"\n" } else { "" };
+        let file = self.shards[0].file("twemproxy.yml");
+        let config = format!("pool:\n  listen: 127.0.0.1:{}\n  redis: true\n{tags}  servers:\n{servers}", self.port);
+        std::fs::write(&file, config).unwrap();
+
+        let mut command = Command::new("nutcracker");
+        command.arg("-c").arg(file).args(["-a", "127.0.0.1", "-s", &free_port().to_string()]).stderr(Stdio::null());
+        self.process = None;
+        self.process = Some(Process::start(&mut command));
+        wait_until("twemproxy listens", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
     }
 }

@@ -95,10 +95,7 @@ impl Connector {
     async fn current_credentials(&self) -> Result<Credentials, Fault> {
         let Some(hook) = &self.hook else { return Ok(self.credentials.clone()) };
         let cause = match self.timer.within(HOOK_DEADLINE, hook()).await {
-            Ok(Ok(mut credentials)) => {
-                credentials.username = credentials.username.or_else(|| self.credentials.username.clone());
-                return Ok(credentials);
-            }
+            Ok(Ok(credentials)) => return Ok(credentials),
             Ok(Err(error)) => error.to_string(),
             Err(silence) => silence.to_string(),
         };

@@ -116,6 +116,19 @@ impl fmt::Display for Fault {
 mod tests {
     use super::*;
 
+    fn error(line: &str) -> ServerError {
+        match redis::parse_redis_value(format!("-{line}\r\n").as_bytes()) {
+            Ok(Value::ServerError(error)) => error,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_lua_that_fails_the_known_answer_check_is_a_lasting_fault() {
+        let fault = Fault::from(&error("ERR user_script:9: ratelimit: this server's Lua has 32-bit integers"));
+        assert!(matches!(fault, Fault::Lasting(_)));
+    }
+
     #[test]
     fn only_errors_that_come_before_any_write_mean_that_nothing_ran() {
         let cases = [
@@ -132,8 +145,7 @@ mod tests {
             ("BUSYKEY Target key name already exists.", false),
         ];
         for (line, expected) in cases {
-            let reply = redis::parse_redis_value(format!("-{line}\r\n").as_bytes());
-            assert!(matches!(reply, Ok(Value::ServerError(error)) if did_not_run(&error) == expected), "{line}");
+            assert_eq!(did_not_run(&error(line)), expected, "{line}");
         }
     }
 }
