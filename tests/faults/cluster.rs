@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use ratelimit_core::{RateLimiter, Reason};
 
 use crate::access::documented_rights;
-use crate::harness::redis::Cluster;
+use crate::harness::redis::{Cluster, Redis};
 use crate::harness::{assert_contains, eventually, ms, options, secs, wait_until};
 use crate::load::*;
 
@@ -131,6 +131,11 @@ async fn a_move_that_stalls_grants_no_local_budget() {
 #[tokio::test]
 async fn a_redirection_to_an_unknown_host_is_resolved_through_the_slot_map() {
     let cluster = Cluster::start(2);
+    // The second node is on another host, so `?` cannot be taken to mean the first one's.
+    cluster.nodes[1].query::<()>(redis::cmd("CONFIG").arg(&["SET", "bind", "127.0.0.1 127.0.0.2"])).unwrap();
+    cluster.nodes[1].run("CONFIG SET cluster-announce-ip 127.0.0.2");
+    let knows_it = |node: &Redis| node.get::<String>("CLUSTER NODES").contains("127.0.0.2");
+    wait_until("both know its address", || cluster.nodes.iter().all(knows_it));
     for node in &cluster.nodes {
         // Before Redis 7 there is no such setting, and every redirection has an address.
         let result = node.try_run::<()>("CONFIG SET cluster-preferred-endpoint-type hostname");
@@ -142,6 +147,10 @@ async fn a_redirection_to_an_unknown_host_is_resolved_through_the_slot_map() {
     cluster.begin_move(slot, slot / 8192, 1 - slot / 8192);
     cluster.finish_move(slot, slot / 8192, 1 - slot / 8192);
     assert_eq!(admitted(&limiter, "closed", "alice").await, 3);
+    eventually("it is reached on its own host", async || {
+        limiter.health().nodes.iter().any(|node| node.address == format!("127.0.0.2:{}", cluster.nodes[1].port))
+    })
+    .await;
 }
 
 #[tokio::test]

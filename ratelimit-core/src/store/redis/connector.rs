@@ -39,10 +39,6 @@ impl Connector {
         timer: Rc<Timer>,
     ) -> Result<Self, Error> {
         let url = &options.store;
-        #[cfg(not(feature = "tls"))]
-        if url.tls {
-            return Err(Error::Options("a `store` over TLS needs the `tls` feature".into()));
-        }
         Ok(Self {
             context,
             timer,
