@@ -73,7 +73,8 @@ async fn a_unix_socket_with_a_user_and_a_database() {
     let redis = Redis::with("user app on >p@ss ~* +@all\n");
     let limiter = start(options(&format!("redis+unix://{}?db=3&user=app&pass=p%40ss", redis.socket().display()))).await;
     assert_eq!(admitted(&limiter, "closed", "alice").await, 5);
-    assert_contains(redis.get::<String>("INFO keyspace"), "db3:keys=1");
+    let keyspace: String = redis.get("INFO keyspace");
+    assert!(keyspace.contains("db3:") && !keyspace.contains("db0:"), "{keyspace}");
 }
 
 #[tokio::test]

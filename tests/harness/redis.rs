@@ -101,7 +101,13 @@ impl Redis {
         self.get::<redis::Value>(words);
     }
 
+    /// All keys but those of the fleet's heartbeat, which every limiter writes in the background.
     pub fn keys(&self) -> Vec<String> {
+        let is_heartbeat = |key: &String| key.ends_with("{meta}:servers") || key.ends_with("{meta}:changes");
+        self.all_keys().into_iter().filter(|key| !is_heartbeat(key)).collect()
+    }
+
+    pub fn all_keys(&self) -> Vec<String> {
         let mut keys: Vec<String> = self.get("KEYS *");
         keys.sort();
         keys
