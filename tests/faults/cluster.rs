@@ -1,6 +1,7 @@
 //! Cluster, and shards behind one address.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::future::join_all;
 use ratelimit_core::{RateLimiter, Reason};
@@ -161,7 +162,9 @@ async fn the_limiters_own_keys_follow_their_slot() {
     cluster.begin_move(slot, from, to);
     let mut options = options(&cluster.url());
     options.warm_up_initial_capacity = Some(2);
+    let started = Instant::now();
     let limiter = start(options).await;
+    assert!(started.elapsed() < secs(10), "start-up waited for the move to end");
     wait_until("the marker is on the new node", || cluster.nodes[to].keys().iter().any(|key| key.ends_with("warm-up")));
     assert_eq!(admitted(&limiter, "global", "alice").await, 2);
 }

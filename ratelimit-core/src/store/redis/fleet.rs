@@ -15,6 +15,9 @@ use super::timer::until;
 use crate::caller::key::Key;
 use crate::store::fleet::FleetCall;
 
+/// Enough to follow a slot that has moved. One that is still moving is not waited for, since the call is made again.
+const MAX_ATTEMPTS: usize = 8;
+
 enum Attempt {
     Ran(Vec<u8>),
     Redirected(Redirect),
@@ -29,7 +32,7 @@ impl Router {
     /// Sends the call again only when it has surely not run.
     async fn call_until_run(self: &Rc<Self>, call: &FleetCall) -> Result<Vec<u8>, Fault> {
         let (mut with_source, mut asked) = (false, None::<Rc<Node>>);
-        loop {
+        for _ in 0..MAX_ATTEMPTS {
             let mut commands = Commands::default();
             if asked.is_some() {
                 commands.push(&["ASKING"]);
@@ -56,6 +59,7 @@ impl Router {
             }
             sleep(MIGRATION_PAUSE).await;
         }
+        Err(Fault::Passing("the slot of the limiter's own keys is moving".into()))
     }
 
     /// A call that is late or cut off is counted against the breaker by the node's own tasks.
