@@ -1,4 +1,4 @@
-//! The operator's endpoints.
+//! The operator's page and endpoints.
 
 use actix_web::dev::HttpServiceFactory;
 use actix_web::http::header::CONTENT_TYPE;
@@ -23,15 +23,24 @@ pub async fn health(request: HttpRequest) -> HttpResponse {
 }
 
 impl RateLimiter {
-    /// The operator's endpoints under `path`, for the requests that `authorize` passes. Others get a 403.
+    /// The operator's page and endpoints under `path`.
+    ///
+    /// The page is at `path` itself. It holds no data, so it is served to anyone. The endpoints answer the requests
+    /// that `authorize` passes, and others get a 403.
     ///
     /// | Request | Answer |
     /// |---|---|
-    /// | `GET /rules` | `rules` |
-    /// | `GET /refused?limit=50` | `most_refused` |
-    /// | `GET /health` | `health` |
-    /// | `POST /peek`, with a body such as `{"rule": "search", "user": "alice"}` | `peek` |
-    /// | `POST /reset`, with the same | `reset` |
+    /// | `GET /rules` | each rule's effective values |
+    /// | `GET /health` | the state of the store |
+    /// | `GET /refused?limit=50` | the callers that all servers have refused most |
+    /// | `GET /traffic` | each rule's counts by minute for the last hour, and the servers that are alive |
+    /// | `GET /overrides?limit=50` | the blocks and overrides in force, a page at a time |
+    /// | `POST /peek`, with a body such as `{"rule": "search", "user": "alice"}` | the caller's budget |
+    /// | `POST /reset`, with the same | what was erased |
+    /// | `POST /block`, with a body such as `{"ip": "192.0.2.0/24", "for": "1h"}` | the block |
+    /// | `POST /unblock`, with the same caller | whether there was one |
+    /// | `POST /override`, with a rule, a caller and `"quota": {"calls": 9}` | the override |
+    /// | `POST /restore`, with the rule and the caller | whether there was one |
     pub fn admin<F>(&self, path: &str, authorize: F) -> impl HttpServiceFactory + use<F>
     where
         F: AsyncFn(&HttpRequest) -> actix_web::Result<bool> + Send + Sync + 'static,
@@ -40,13 +49,17 @@ impl RateLimiter {
         let answer = move |request: HttpRequest, payload: web::Payload| {
             let (limiter, authorize) = (limiter.clone(), authorize.clone());
             async move {
+                let (method, path) = (request.method().as_str(), request.match_info().unprocessed());
+                if let Some(page) = AdminRequest::page(method, path) {
+                    return Ok(Actix::response(page));
+                }
                 if !authorize(&request).await? {
                     return Ok(Actix::response(AdminRequest::forbidden()));
                 }
                 let body = payload.to_bytes_limited(AdminRequest::MAX_BODY).await.ok().transpose()?;
                 let request = AdminRequest {
-                    method: request.method().as_str(),
-                    path: request.match_info().unprocessed(),
+                    method,
+                    path,
                     query: request.query_string(),
                     content_type: request.headers().get(CONTENT_TYPE).map_or(&[], |value| value.as_bytes()),
                     body: body.as_deref(),
