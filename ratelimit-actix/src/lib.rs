@@ -55,9 +55,10 @@ pub use middleware::RateLimitMiddleware;
 pub use openapi::OpenApiLimits;
 pub use permit::Permit;
 pub use ratelimit_core::{
-    Algorithm, Anchor, Caller, Claims, Error, Health, NodeHealth, NodeState, OnError, Origin, Period, Quota,
-    RateLimiterOptions, Reason, Refusal, RefusedCaller, Rule, RuleInfo, Scope, Sourced, Status, Statuses, TestClock,
-    Usage, options,
+    Algorithm, Anchor, Block, Caller, Claims, CountedBy, Error, FleetRefusals, Health, LiveServer, MinuteTraffic,
+    NodeHealth, NodeState, Numbers, OnError, Origin, Override, OverrideEntry, OverrideKind, OverridePage, Period,
+    Quota, RateLimiterOptions, Reason, Refusal, RefusedCaller, Rule, RuleInfo, RuleTraffic, Scope, Sourced, Status,
+    Statuses, TestClock, Traffic, Usage, options,
 };
 #[doc = include_str!("attribute.md")]
 pub use ratelimit_macros::rate_limit;

@@ -42,14 +42,17 @@ mod error;
 mod telemetry;
 
 pub use admission::permit::Permit;
-pub use admission::status::{CheckError, Reason, Refusal, Status, Usage};
+pub use admission::status::{CheckError, Numbers, Reason, Refusal, Status, Usage};
 pub use budgets::RefusedCaller;
 pub use caller::{Caller, Claims};
 pub use clock::TestClock;
 pub use config::RateLimiterOptions;
 pub use error::Error;
 pub use limiter::RateLimiter;
+pub use limiter::fleet::{CountedBy, FleetRefusals, LiveServer, MinuteTraffic, RuleTraffic, Traffic};
+pub use limiter::overrides::{Block, Override, OverrideEntry, OverridePage};
 pub use rule::{Algorithm, Anchor, OnError, Origin, Period, Quota, Rule, RuleInfo, Scope, Sourced, Statuses};
+pub use store::fleet::entry::OverrideKind;
 pub use store::health::{Health, NodeHealth, NodeState};
 
 /// A named rule, for [`RateLimiter::check`].

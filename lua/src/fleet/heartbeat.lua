@@ -2,20 +2,22 @@
 --
 -- KEYS[1]  the servers: the number of the last change, then each server's id and the end of its lease
 -- KEYS[2]  the latest changes, newest first: each one's number, its server's id, and its text
+-- KEYS[3]  the version of the blocks and overrides
 -- ARGV[3]  this server's id; its lease, or 0 to leave; and the number of the last change that it has
 --          seen, or -1 if it has just started
 -- ARGV[4]  and any after it: changes to announce
--- Reply    the number of servers, whether this one was listed, the number of the last change, and the
---          changes that are new to this server, newest first, each after its length
+-- Reply    the number of servers, whether this one was listed, the number of the last change, the version
+--          of the blocks and overrides, the time, and the changes that are new to this server, newest first
 local SERVERS, CHANGES = KEYS[1], KEYS[2]
 local HEADER, HEADER_SIZE, PAIR, PAIR_SIZE = '<BI6', 7, '<I6I6', 12
 local CHANGES_KEPT = 1000
 
 local id, lease, seen = struct.unpack('<ddd', ARGV[3])
+local stored, stamp = unpack(redis.call('MGET', SERVERS, KEYS[3]))
 
 -- Out: the number of the last change; the other servers whose leases still run; whether this one's does.
 local function read_servers()
-  local stored, others, was_listed = redis.call('MGET', SERVERS)[1], {}, false
+  local others, was_listed = {}, false
   -- Numbers start from the time, so that they still rise after Redis has lost its data.
   if not stored or #stored % PAIR_SIZE ~= HEADER_SIZE or string.byte(stored) ~= FORMAT then return now, others end
   for at = HEADER_SIZE + 1, #stored, PAIR_SIZE do
@@ -51,7 +53,7 @@ local function news(last)
     local number, author = struct.unpack(PAIR, change)
     if number <= seen then break end
     if author ~= id then
-      pieces[#pieces + 1] = struct.pack('<I4', #change - PAIR_SIZE) .. string.sub(change, PAIR_SIZE + 1)
+      pieces[#pieces + 1] = measured(string.sub(change, PAIR_SIZE + 1))
     end
   end
   return table.concat(pieces)
@@ -65,4 +67,5 @@ if #servers > 0 then
 else
   redis.call('DEL', SERVERS)
 end
-return struct.pack('<ddd', #servers, was_listed and 1 or 0, last) .. (seen >= 0 and news(last) or '')
+local version = stamp and #stamp == HEADER_SIZE and struct.unpack('<I6', stamp, 2) or 0
+return struct.pack('<ddddd', #servers, was_listed and 1 or 0, last, version, now) .. (seen >= 0 and news(last) or '')

@@ -6,6 +6,8 @@
 -- Reply    one string
 
 local FORMAT, DAY = 0xF1, 86400000
+-- A reply stops growing past this size, so that no run holds the store for long.
+local PIECE_SIZE = 262144
 
 local now = struct.unpack('<d', ARGV[2])
 if now == 0 then
@@ -16,5 +18,10 @@ end
 -- Lua's own conversion of a number keeps only 14 digits.
 local function whole(number)
   return string.format('%.0f', number)
+end
+
+-- Text as a reply holds it: after its length.
+local function measured(text)
+  return struct.pack('<I4', #text) .. text
 end
 

@@ -1,5 +1,6 @@
 //! The operator's API, as plain requests and replies. An adapter authorizes a request, and passes it on.
 
+mod overrides;
 mod page;
 mod target;
 
@@ -8,6 +9,7 @@ use serde_json::{Value, json};
 use self::target::Target;
 use crate::admission::framework::Framework;
 use crate::admission::response::{Reply, epoch_seconds, seconds};
+use crate::admission::status::{Numbers, Reason};
 use crate::error::Error;
 use crate::limiter::RateLimiter;
 
@@ -50,10 +52,21 @@ impl AdminRequest<'_> {
         parsed.map_err(|problem| Error::Caller(format!("expected an application/json body: {problem}")))
     }
 
-    fn limit(&self) -> Result<usize, Error> {
-        let limit = if self.query.is_empty() { Some("50") } else { self.query.strip_prefix("limit=") };
-        let limit = limit.and_then(|limit| limit.parse().ok()).filter(|limit| *limit <= MAX_LISTED);
-        limit.ok_or_else(|| Error::Caller(format!("the only parameter is `limit`, from 0 to {MAX_LISTED}")))
+    /// The query's `limit`, and its `after` where the route has pages.
+    fn paging(&self, has_pages: bool) -> Result<(usize, Option<u64>), Error> {
+        let (mut limit, mut after) = (50, None);
+        let mistake = || {
+            let also = if has_pages { ", and `after`, which is a page's `next`" } else { "" };
+            Error::Caller(format!("the query takes only `limit`, from 0 to {MAX_LISTED}{also}"))
+        };
+        for parameter in self.query.split('&').filter(|parameter| !parameter.is_empty()) {
+            match parameter.split_once('=') {
+                Some(("limit", text)) => limit = text.parse().ok().filter(|n| *n <= MAX_LISTED).ok_or_else(mistake)?,
+                Some(("after", text)) if has_pages => after = Some(text.parse().map_err(|_| mistake())?),
+                _ => return Err(mistake()),
+            }
+        }
+        Ok((limit, after))
     }
 }
 
@@ -63,9 +76,15 @@ impl<F: Framework> RateLimiter<F> {
         let answer = match (request.method, request.path) {
             ("GET", "/rules") => Ok(json!(self.rules())),
             ("GET", "/health") => Ok(json!(self.health())),
-            ("GET", "/refused") => self.admin_refused(request),
+            ("GET", "/refused") => self.admin_refused(request).await,
+            ("GET", "/traffic") => Ok(json!(self.traffic().await)),
+            ("GET", "/overrides") => self.admin_overrides(request).await,
             ("POST", "/peek") => async { self.admin_peek(&request.json()?).await }.await,
             ("POST", "/reset") => async { self.admin_reset(&request.json()?).await }.await,
+            ("POST", "/block") => async { self.admin_block(&request.json()?).await }.await,
+            ("POST", "/unblock") => async { self.admin_unblock(&request.json()?).await }.await,
+            ("POST", "/override") => async { self.admin_override(&request.json()?).await }.await,
+            ("POST", "/restore") => async { self.admin_restore(&request.json()?).await }.await,
             _ => return Reply::json(404, &json!({ "error": "the admin scope has no such method and path" })),
         };
         let (status, error) = match answer {
@@ -77,32 +96,45 @@ impl<F: Framework> RateLimiter<F> {
         Reply::json(status, &json!({ "error": error.to_string() }))
     }
 
-    fn admin_refused(&self, request: AdminRequest<'_>) -> Result<Value, Error> {
-        Ok(json!({ "counted_by": "this instance", "callers": self.most_refused(request.limit()?) }))
+    async fn admin_refused(&self, request: AdminRequest<'_>) -> Result<Value, Error> {
+        let (limit, _) = request.paging(false)?;
+        Ok(json!(self.fleet_most_refused(limit).await))
     }
 
     async fn admin_peek(&self, target: &Target) -> Result<Value, Error> {
-        target.check_kind(self.rule(&target.rule)?.scope.value)?;
-        let usage = self.peek(&target.rule, target.caller()?).await?;
-        Ok(json!({
-            "rule": target.rule,
+        target.takes_only(&["tier", "quota"])?;
+        let rule = target.rule()?;
+        target.check_kind(self.rule(rule)?.scope.value)?;
+        let usage = self.peek(rule, target.caller()?).await?;
+        let is_known = usage.numbers != Numbers::Unknown;
+        let amount =
+            |amount: u64| is_known.then(|| if amount == u64::MAX { json!("unlimited") } else { json!(amount) });
+        let refusal =
+            usage.refusal.filter(|refusal| is_known || matches!(refusal.reason(), Reason::Blocked | Reason::Banned));
+        let mut answer = json!({
+            "rule": rule,
             "caller": usage.caller,
             "counted_by": "the store",
-            "limit": usage.status.limit(),
+            "numbers": usage.numbers,
+            "limit": amount(usage.status.limit()),
             "spent": usage.spent,
-            "remaining": usage.status.remaining(),
+            "remaining": amount(usage.status.remaining()),
             "reset": epoch_seconds(usage.status.reset()),
-            "refused": usage.refusal.as_ref().map(|refusal| refusal.reason()),
-            "retry_after": usage.refusal.and_then(|refusal| refusal.retry_after()).map(seconds),
-        }))
+            "refused": refusal.as_ref().map(|refusal| refusal.reason()),
+            "retry_after": refusal.and_then(|refusal| refusal.retry_after()).map(seconds),
+        });
+        if !is_known {
+            answer["note"] =
+                "this caller's limit comes from their plan, and is not known here; give `tier` or `quota`".into();
+        }
+        Ok(answer)
     }
 
     /// Answers with what it erased, so that a mistyped caller shows as one who had spent nothing.
     async fn admin_reset(&self, target: &Target) -> Result<Value, Error> {
-        let before = self.admin_peek(target).await?;
-        self.reset(&target.rule, target.caller()?).await?;
-        let (rule, caller) = (target.rule.as_str(), before["caller"].as_str());
-        tracing::info!(target: "ratelimit", rule, caller, "an operator reset this caller");
+        let (before, rule) = (self.admin_peek(target).await?, target.rule()?);
+        self.reset(rule, target.caller()?).await?;
+        tracing::info!(target: "ratelimit", rule, caller = before["caller"].as_str(), "an operator reset this caller");
         Ok(json!({ "before": before }))
     }
 }

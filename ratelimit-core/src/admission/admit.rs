@@ -8,6 +8,7 @@ use super::charge::Charge;
 use super::decide::{decide, is_still_refused};
 use super::framework::Framework;
 use super::limit::Hooks;
+use super::overrides::report_block;
 use super::permit::Permit;
 use super::request::Admitted;
 use super::response::{HeaderStyle, Reply};
@@ -68,12 +69,21 @@ impl<F: Framework> Gate<F> {
         let mut admission = Admission::new(self, &settings, request);
         let rules = if admission.is_exempt() { &[] } else { rules };
 
+        let engine = &self.shared.engine;
+        if admission.is_address_blocked(rules)
+            && let Some(refusal) = Box::pin(admission.block_before_hooks(rules)).await
+        {
+            return Err(self.refuse(&refusal, Some(request)));
+        }
         if admission.may_refuse_before_hooks(rules)
             && let Some(refusal) = Box::pin(admission.refusal_before_hooks(rules)).await
         {
             return Err(self.refuse(&refusal, Some(request)));
         }
-        let charges = admission.charges(rules).await.map_err(|error| F::response(Reply::mistake(&error)))?;
+        let mut charges = admission.charges(rules).await.map_err(|error| F::response(Reply::mistake(&error)))?;
+        if engine.overrides().has_networks() || engine.is_stale() {
+            charges.iter_mut().for_each(|charge| charge.address = admission.client().address());
+        }
         let mut decision =
             decide(&self.shared, charges).await.map_err(|refusal| self.refuse(&refusal, Some(request)))?;
 
@@ -158,6 +168,46 @@ impl<'a, F: Framework> Admission<'a, F> {
         info.scope.value == Scope::PerIp && !info.shadow.value && info.tiers.is_empty() && !needs_hook
     }
 
+    /// When the block on the client's address under this rule ends, if there is one and the rule is enforced.
+    fn address_block(&self, applied: &Applied<F>, now: u64) -> Option<u64> {
+        let rule = Some(self.rule(applied)).filter(|rule| !rule.info.shadow.value)?;
+        self.gate.shared.engine.overrides().address_block(rule, self.client().address()?, now)
+    }
+
+    fn is_address_blocked(&self, rules: &[Applied<F>]) -> bool {
+        let overrides = self.gate.shared.engine.overrides();
+        overrides.has_networks() && rules.iter().any(|applied| self.address_block(applied, overrides.now()).is_some())
+    }
+
+    /// Keeps a blocked address away from all hooks but `skip_if`, which says whether a limit applies at all.
+    async fn block_before_hooks(&mut self, rules: &[Applied<F>]) -> Option<Refusal> {
+        let shared = &self.gate.shared;
+        shared.engine.be_fresh().await;
+        let now = shared.engine.overrides().now();
+        let end = |(index, applied)| Some((self.address_block(applied, now)?, index));
+        let mut blocks: Vec<_> = rules.iter().enumerate().filter_map(end).collect();
+        // The longest is the true wait. Among equals, a rule with no hook settles it for free.
+        blocks.sort_by_key(|(until, index)| (std::cmp::Reverse(*until), rules[*index].hooks.skip_if.is_some()));
+        for (until, index) in blocks {
+            if !self.skips_early(index, &rules[index]).await {
+                let mut charge = self.charge(&rules[index], &Facts::default()).ok()?;
+                let refusal = Refusal::blocked(&charge, now, until);
+                report_block(shared, &mut charge, &refusal);
+                return Some(refusal);
+            }
+        }
+        None
+    }
+
+    /// Runs `skip_if` ahead of the other hooks, once, and keeps its answer for its turn.
+    async fn skips_early(&mut self, index: usize, applied: &Applied<F>) -> bool {
+        if !self.early_skips.iter().any(|(early, _)| *early == index) {
+            let skipped = self.run_skip_if(applied).await;
+            self.early_skips.push((index, skipped));
+        }
+        self.early_skips.iter().any(|(early, skipped)| *early == index && matches!(skipped, Ok(true)))
+    }
+
     fn may_refuse_before_hooks(&self, rules: &[Applied<F>]) -> bool {
         let has_hooks = |applied: &Applied<F>| !applied.hooks.is_empty() || self.needs_claims(applied);
         self.gate.shared.budgets.has_refusals() && rules.iter().any(has_hooks)
@@ -174,9 +224,7 @@ impl<'a, F: Framework> Admission<'a, F> {
             if !shared.budgets.is_refused(charge.budget(), charge.cost, shared.clock.ticks()) {
                 continue;
             }
-            let skipped = self.run_skip_if(applied).await;
-            let is_skipped = matches!(skipped, Ok(true));
-            self.early_skips.push((index, skipped));
+            let is_skipped = self.skips_early(index, applied).await;
             if !is_skipped && let Some(refusal) = is_still_refused(shared, charge).await {
                 return Some(refusal);
             }

@@ -1,5 +1,6 @@
 //! What one request asks of one budget.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +10,12 @@ use super::settings::Resolved;
 use super::settle::Settlement;
 use super::status::Refusal;
 use crate::budgets::{Budget, Wanted};
-use crate::caller::Caller;
 use crate::caller::key::Key;
+use crate::caller::{Caller, Who};
 use crate::clock::{Clock, millis};
 use crate::engine::task::Ruling;
 use crate::error::Error;
-use crate::rule::{Algorithm, MAX_AMOUNT, Period, Rule};
+use crate::rule::{Algorithm, MAX_AMOUNT, Period, Quota, Rule};
 use crate::store::check::{Check, Op, Outcome, Terms};
 
 pub(crate) struct Charge {
@@ -27,6 +28,11 @@ pub(crate) struct Charge {
     /// Whether the caller is counted by address or with everyone, not as a user or a key.
     pub(super) is_guest: bool,
     pub(super) plan: Plan,
+    /// What the caller's own quota and their tier give, and the operator's override that `terms` follow instead.
+    pub(crate) own_numbers: Quota,
+    pub(crate) overridden: Option<Quota>,
+    /// The client's address, which a block may cover whoever is counted.
+    pub(super) address: Option<IpAddr>,
     /// The tick until which the request may wait for this budget.
     pub(super) wait_until: Option<u64>,
 
@@ -50,21 +56,30 @@ pub(super) enum Plan {
     NotIncluded,
 }
 
+impl Plan {
+    /// Any cost above the largest budget is refused alike.
+    fn highest_cost(self) -> u64 {
+        if self == Self::Unlimited { MAX_AMOUNT } else { MAX_AMOUNT + 1 }
+    }
+}
+
 impl Charge {
     /// A request that states no cost spends 1.
     pub(crate) fn new(rule: &Arc<Resolved>, caller: &Caller<'_>, cost: Option<u64>) -> Result<Self, Error> {
         let (key, is_guest) = rule.keys.key(caller)?;
-        let (terms, plan) = terms(rule, caller)?;
-        // Any cost above the largest budget is refused alike.
-        let most = if plan == Plan::Unlimited { MAX_AMOUNT } else { MAX_AMOUNT + 1 };
+        let own_numbers = own_numbers(rule, caller)?;
+        let (terms, plan) = terms(rule, own_numbers);
         Ok(Self {
             rule: Arc::clone(rule),
             key,
             terms,
-            cost: cost.unwrap_or(1).min(most),
+            cost: cost.unwrap_or(1).min(plan.highest_cost()),
             is_cost_stated: cost.is_some(),
             is_guest,
             plan,
+            own_numbers,
+            overridden: None,
+            address: if let Who::Address(address) = caller.who { Some(address) } else { None },
             wait_until: None,
             known_refusal: None,
             wanted: None,
@@ -72,6 +87,20 @@ impl Charge {
             is_spent: false,
             settlement: Mutex::default(),
         })
+    }
+
+    /// Lays an override over the caller's own numbers, or takes it off again.
+    pub(super) fn hold_to(&mut self, overridden: Option<Quota>) {
+        if overridden == self.overridden {
+            return;
+        }
+        // The rule may have changed since the override was made, so that only its `calls` still make sense.
+        let fits = |quota: Quota| quota.flaw(Rule { burst: None, ..self.rule.info.fields() }).is_none();
+        let usable =
+            overridden.map(|quota| if fits(quota) { quota } else { Quota { calls: quota.calls, ..Quota::default() } });
+        (self.terms, self.plan) = terms(&self.rule, lay_over(usable.unwrap_or_default(), self.own_numbers));
+        self.cost = self.cost.min(self.plan.highest_cost());
+        self.overridden = overridden;
     }
 
     /// The same charge, not yet asked for.
@@ -89,9 +118,9 @@ impl Charge {
         }
     }
 
-    /// Lets the request wait this long for the budget. One that cannot be refused has nothing to wait for.
+    /// Lets the request wait this long for the budget.
     pub(crate) fn may_wait(&mut self, longest: Duration, clock: &Clock) {
-        self.wait_until = (!self.terms.shadow).then(|| clock.ticks() + millis(longest).min(MAX_AMOUNT));
+        self.wait_until = Some(clock.ticks() + millis(longest).min(MAX_AMOUNT));
     }
 
     /// Whether the wait that this refusal asks for ends in time. A place may come free at any moment.
@@ -118,23 +147,33 @@ impl Charge {
     }
 }
 
-/// The caller's numbers: from their own quota, else their tier, else the rule.
-fn terms(rule: &Resolved, caller: &Caller<'_>) -> Result<(Terms, Plan), Error> {
-    let info = &rule.info;
-    let own = caller.quota.unwrap_or_default();
-    let tier = caller.tier.and_then(|name| info.tier(name)).unwrap_or_default();
-    let calls = own.calls.or(tier.calls).unwrap_or(info.calls.value);
-    if let Some(mut quota) = caller.quota {
-        quota.calls = Some(calls);
-        // The rule's own `burst` is no mistake of this caller's. It is capped below.
-        if let Some(flaw) = quota.flaw(Rule { burst: None, ..info.fields() }) {
-            return Err(Error::rule(&info.name, format!("in the caller's quota, {}", flaw.message)));
-        }
+fn lay_over(upper: Quota, lower: Quota) -> Quota {
+    Quota {
+        calls: upper.calls.or(lower.calls),
+        burst: upper.burst.or(lower.burst),
+        anchor: upper.anchor.or(lower.anchor),
     }
+}
 
+/// The caller's numbers: from their own quota, else their tier.
+fn own_numbers(Resolved { info, .. }: &Resolved, caller: &Caller<'_>) -> Result<Quota, Error> {
+    let tier = caller.tier.and_then(|name| info.tier(name)).unwrap_or_default();
+    let Some(own) = caller.quota else { return Ok(tier) };
+    let calls = own.calls.or(tier.calls).or(Some(info.calls.value));
+    // The rule's own `burst` is no mistake of this caller's. It is capped in `terms`.
+    match (Quota { calls, ..own }).flaw(Rule { burst: None, ..info.fields() }) {
+        Some(flaw) => Err(Error::rule(&info.name, format!("in the caller's quota, {}", flaw.message))),
+        None => Ok(lay_over(own, tier)),
+    }
+}
+
+/// The rule's terms, with these numbers in the place of its own.
+fn terms(rule: &Resolved, numbers: Quota) -> (Terms, Plan) {
+    let info = &rule.info;
+    let calls = numbers.calls.unwrap_or(info.calls.value);
     let algorithm = info.algorithm.value;
     let is_bucket = algorithm == Algorithm::TokenBucket;
-    let burst = own.burst.or(tier.burst).or(info.burst.map(|burst| burst.value));
+    let burst = numbers.burst.or(info.burst.map(|burst| burst.value));
     let (plan, calls, burst) = match calls {
         // The rule's numbers stand in, so that `peek` can still tell what was spent.
         0 => (Plan::NotIncluded, info.calls.value, burst),
@@ -150,9 +189,6 @@ fn terms(rule: &Resolved, caller: &Caller<'_>) -> Result<(Terms, Plan), Error> {
     };
     let warm_up_capacity = rule.warm_up_capacity.filter(|_| plan == Plan::Limited);
     let cold_debt = warm_up_capacity.map_or(0, |capacity| burst.saturating_sub(capacity));
-    let anchor = own.anchor.or(tier.anchor).or(info.anchor.map(|anchor| anchor.value));
-    Ok((
-        Terms { algorithm, period: info.period.value, anchor, calls, burst, shadow, ban, cold_debt, ..Terms::NONE },
-        plan,
-    ))
+    let anchor = numbers.anchor.or(info.anchor.map(|anchor| anchor.value));
+    (Terms { algorithm, period: info.period.value, anchor, calls, burst, shadow, ban, cold_debt, ..Terms::NONE }, plan)
 }

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::Shared;
 use super::charge::Charge;
 use super::permit::Decision;
 use super::status::Refusal;
+use super::{Shared, overrides};
 use crate::budgets::{Known, Request, Source, Wanted};
 use crate::clock::millis;
+use crate::engine::pulse::Refresh;
 use crate::engine::task::{Alone, Question, Reply, Ruling};
 use crate::rule::OnError;
 use crate::store::check::Op;
@@ -27,6 +28,8 @@ pub(super) struct Deciding {
     stack: u64,
     /// When the store was asked, in ticks.
     asked: u64,
+    /// The blocks and overrides were stale, and are being refreshed alongside.
+    refresh: Option<Refresh>,
 }
 
 /// Whether a question is to spend, or only to find out about a request that is refused anyway.
@@ -40,13 +43,27 @@ pub(super) enum Asking {
 /// Charges all of `charges`, or none. Those that may wait for their budget do.
 pub(crate) async fn decide(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result<Decision, Refusal> {
     if charges.iter().any(|charge| charge.wait_until.is_some()) {
-        return Box::pin(super::wait::decide(shared, charges)).await;
+        return Box::pin(decide_with_waiting(shared, charges)).await;
     }
     decide_once(shared, charges).await
 }
 
-pub(super) async fn decide_once(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result<Decision, Refusal> {
-    let mut deciding = Deciding::begin(shared, charges)?;
+/// A blocked caller takes no place in a line, and a charge that cannot be refused has nothing to wait for.
+async fn decide_with_waiting(shared: &Arc<Shared>, mut charges: Vec<Charge>) -> Result<Decision, Refusal> {
+    if charges.iter().any(|charge| shared.engine.overrides().blocks(charge)) {
+        shared.engine.be_fresh().await;
+    }
+    overrides::enforce(shared, &mut charges)?;
+    charges.iter_mut().filter(|charge| charge.terms.shadow).for_each(|charge| charge.wait_until = None);
+    super::wait::decide(shared, charges).await
+}
+
+pub(super) async fn decide_once(shared: &Arc<Shared>, mut charges: Vec<Charge>) -> Result<Decision, Refusal> {
+    let mut refresh = if charges.is_empty() { None } else { shared.engine.refresh_if_stale() };
+    if let Some(refresh) = refresh.take_if(|_| charges.iter_mut().any(|charge| needs_fresh_copy(shared, charge))) {
+        refresh.ended().await;
+    }
+    let mut deciding = Deciding { refresh, ..Deciding::begin(shared, charges)? };
     deciding.take_from_holds();
     if !deciding.decision.charges.iter().any(|charge| charge.rule.counts_places() || charge.terms.ban > 0) {
         return deciding.run(Asking::ToCharge).await;
@@ -56,20 +73,33 @@ pub(super) async fn decide_once(shared: &Arc<Shared>, charges: Vec<Charge>) -> R
     task.await.unwrap_or_else(|_| Err(Refusal::unavailable(true)))
 }
 
+/// Whether a stale copy of the blocks and overrides could do what cannot be undone: refuse at once, or start a ban.
+fn needs_fresh_copy(shared: &Shared, charge: &mut Charge) -> bool {
+    shared.engine.overrides().apply(charge).is_some()
+        || charge.is_not_included()
+        || charge.terms.ban > 0
+        || shared.budgets.is_refused(charge.budget(), charge.cost, shared.clock.ticks())
+}
+
 /// The refusal of this one charge, if its caller was refused lately and still is. It spends nothing.
 pub(super) async fn is_still_refused(shared: &Arc<Shared>, charge: Charge) -> Option<Refusal> {
+    shared.engine.be_fresh().await;
     let refusal = async { Deciding::begin(shared, vec![charge])?.run(Asking::ToJudge).await }.await.err();
     refusal.filter(|refusal| !refusal.is_for_now)
 }
 
 impl Deciding {
-    /// Ends at once with a refusal that needs no store: by the caller's plan, or one that was given moments ago.
+    /// Ends at once with a refusal that needs no store: by a block, by the caller's plan, or one just given.
     fn begin(shared: &Arc<Shared>, mut charges: Vec<Charge>) -> Result<Self, Refusal> {
         let asked = shared.clock.ticks();
+        for charge in charges.iter().filter(|charge| charge.rule.has_plans) {
+            shared.budgets.note_own_numbers(charge.budget(), charge.own_numbers, asked);
+        }
+        overrides::enforce(shared, &mut charges)?;
         for charge in charges.extract_if(.., |charge| charge.is_not_included()) {
             let refusal = Refusal::not_included(&charge, shared.clock.now());
-            report(&charge, Some(&refusal), false);
             shared.budgets.count_refusal(charge.budget(), asked);
+            report(&charge, Some(&refusal), false);
             if !charge.terms.shadow {
                 return Err(refusal);
             }
@@ -93,7 +123,7 @@ impl Deciding {
         }
         let enforced = charges.iter().filter(|charge| !charge.terms.shadow);
         let on_error = enforced.map(|charge| charge.rule.info.on_error.value).max().unwrap_or(OnError::Open);
-        Ok(Self { decision: Decision::new(shared, charges), on_error, stack, asked })
+        Ok(Self { decision: Decision::new(shared, charges), on_error, stack, asked, refresh: None })
     }
 
     /// Makes the charges for which this server has units in hand. A refusal of the others puts them back.
@@ -116,12 +146,31 @@ impl Deciding {
         (0..self.decision.charges.len()).filter(|index| !self.decision.charges[*index].is_spent).collect()
     }
 
-    async fn run(mut self, asking: Asking) -> Result<Decision, Refusal> {
+    async fn ask_for_open_charges(&mut self, asking: Asking) {
         let open = self.open_charges();
         let is_scattered = open.len() > 1 && self.decision.shared.is_sharded.load(Relaxed) && self.steps().len() > 1;
         if is_scattered || !open.is_empty() && !self.ask(open.iter().copied(), asking, false).await {
             self.decision.shared.is_sharded.store(true, Relaxed);
             Box::pin(self.ask_in_steps()).await;
+        }
+    }
+
+    /// Starts over, if the blocks and overrides that arrived meanwhile say something else of these charges.
+    async fn reconsider(&mut self, refresh: Refresh, asking: Asking) -> Result<(), Refusal> {
+        refresh.ended().await;
+        let Decision { shared, charges, .. } = &self.decision;
+        if charges.iter().any(|charge| shared.engine.overrides().would_change(charge)) {
+            self.decision.give_back();
+            *self = Self::begin(shared, charges.iter().map(Charge::again).collect())?;
+            self.ask_for_open_charges(asking).await;
+        }
+        Ok(())
+    }
+
+    async fn run(mut self, asking: Asking) -> Result<Decision, Refusal> {
+        self.ask_for_open_charges(asking).await;
+        if let Some(refresh) = self.refresh.take() {
+            Box::pin(self.reconsider(refresh, asking)).await?;
         }
         match self.conclude(asking) {
             None => Ok(self.decision),
@@ -209,11 +258,11 @@ impl Deciding {
 
         for charge in charges {
             let refusal = self.refusal(charge);
+            let has_longest_wait = longest.as_ref().is_some_and(|(binding, _)| std::ptr::eq(*binding, charge));
+            self.remember(charge, refusal.as_ref(), has_longest_wait);
             if refusal.is_some() || longest.is_none() && asking != Asking::ToJudge {
                 report(charge, refusal.as_ref(), charge.ruling.is_degraded());
             }
-            let has_longest_wait = longest.as_ref().is_some_and(|(binding, _)| std::ptr::eq(*binding, charge));
-            self.remember(charge, refusal.as_ref(), has_longest_wait);
         }
         longest.map(|(_, refusal)| refusal)
     }

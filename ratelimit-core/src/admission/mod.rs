@@ -1,6 +1,6 @@
 //! One request: its rules, its caller and its hooks' answers become charges, and those a permit or a refusal.
 //!
-//! The path runs through `admit`, `identity`, `charge`, `decide`, `permit` and `response`, in that order.
+//! The path runs through `admit`, `identity`, `charge`, `decide` (with `overrides`), `permit` and `response`, in that order.
 
 pub(crate) mod admit;
 pub(crate) mod charge;
@@ -8,6 +8,7 @@ pub(crate) mod decide;
 pub(crate) mod framework;
 pub(crate) mod identity;
 pub(crate) mod limit;
+pub(crate) mod overrides;
 pub(crate) mod permit;
 pub(crate) mod request;
 pub(crate) mod response;
@@ -44,9 +45,10 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn new(settings: Settings, clock: Clock, credentials: Option<CredentialsHook>) -> Self {
         let budgets = Arc::new(Budgets::new(settings.options.store.topology != Topology::Memory));
+        let tallies = settings.catalog.tallies();
         Self {
+            engine: Engine::new(&settings.options, clock.clone(), budgets.clone(), tallies, credentials),
             settings: ArcSwap::from_pointee(settings),
-            engine: Engine::new(clock.clone(), budgets.clone(), credentials),
             budgets,
             clock,
             proxy_watch: ProxyWatch::default(),

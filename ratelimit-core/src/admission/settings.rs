@@ -7,15 +7,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::identity::ClaimWatch;
 use crate::caller::key::KeyPattern;
 use crate::caller::tokens::Tokens;
+use crate::clock::Clock;
 use crate::config::{RateLimiterOptions, RuleOptions};
 use crate::error::Error;
 use crate::rule::spelling::{closest, fold};
 use crate::rule::{Algorithm, Configured, Declaration, Defaults, Origin, RuleId, RuleInfo, Scope};
 use crate::telemetry::RuleTelemetry;
+use crate::telemetry::tally::Tally;
 
 /// The rules that code declares. It never changes once the limiter is built.
-#[derive(Default)]
 pub(crate) struct Catalog {
+    clock: Clock,
     rules: Vec<Declared>,
     ids: HashMap<String, RuleId>,
 }
@@ -25,9 +27,18 @@ struct Declared {
     /// Whether a handler or a middleware applies it, so that its callers must come from requests.
     is_on_a_route: AtomicBool,
     claim_watch: Arc<ClaimWatch>,
+    tally: Arc<Tally>,
 }
 
 impl Catalog {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self { clock, rules: Vec::new(), ids: HashMap::new() }
+    }
+
+    pub(super) fn tallies(&self) -> Vec<Arc<Tally>> {
+        self.rules.iter().map(|declared| Arc::clone(&declared.tally)).collect()
+    }
+
     pub(crate) fn declare(&mut self, declaration: Declaration) -> Result<RuleId, Error> {
         declaration.validate()?;
         if let Some(&id) = self.ids.get(&declaration.name) {
@@ -35,7 +46,8 @@ impl Catalog {
         }
         let id = RuleId(self.rules.len());
         self.ids.insert(declaration.name.clone(), id);
-        self.rules.push(Declared { declaration, is_on_a_route: false.into(), claim_watch: Arc::default() });
+        let tally = Arc::new(Tally::new(&declaration.name, self.clock.clone()));
+        self.rules.push(Declared { declaration, is_on_a_route: false.into(), claim_watch: Arc::default(), tally });
         Ok(id)
     }
 
@@ -127,7 +139,11 @@ pub(crate) struct Resolved {
     pub(crate) is_refundable: bool,
     /// Whether busy callers may be admitted from holds.
     pub(crate) may_reserve: bool,
+    /// Whether callers can have numbers of their own, from tiers or `quota_with`.
+    pub(crate) has_plans: bool,
     pub(crate) keys: KeyPattern,
+    /// Spells any caller as this rule would, with no path, and also if the rule is `Global`.
+    pub(crate) callers: KeyPattern,
     pub(crate) warm_up_capacity: Option<u64>,
     pub(crate) telemetry: RuleTelemetry,
     pub(crate) claim_watch: Arc<ClaimWatch>,
@@ -136,7 +152,7 @@ pub(crate) struct Resolved {
 impl Resolved {
     fn new(
         id: RuleId,
-        Declared { declaration, claim_watch, .. }: &Declared,
+        Declared { declaration, claim_watch, tally, .. }: &Declared,
         section: Option<&RuleOptions>,
         options: &RateLimiterOptions,
     ) -> Result<Self, Error> {
@@ -158,12 +174,22 @@ impl Resolved {
             has_public_name: declaration.generated_at.is_none(),
             is_refundable: states_cost || info.count.is_some() || info.algorithm.value == Algorithm::Concurrency,
             may_reserve: options.reserve && !info.shadow.value,
+            has_plans: !info.tiers.is_empty() || declaration.quota_with.is_some(),
             keys: KeyPattern::new(&info, options),
+            callers: Self::callers(info.clone(), options),
             warm_up_capacity: options.warm_up_initial_capacity.filter(|_| is_global_bucket),
-            telemetry: RuleTelemetry::new(&info.name),
+            telemetry: RuleTelemetry::new(tally),
             claim_watch: Arc::clone(claim_watch),
             info,
         })
+    }
+
+    pub(crate) fn callers(mut info: RuleInfo, options: &RateLimiterOptions) -> KeyPattern {
+        info.per_path.value = false;
+        if info.scope.value == Scope::Global {
+            info.scope.value = Scope::PerIp;
+        }
+        KeyPattern::new(&info, options)
     }
 
     fn validate_for_requests(&self, options: &RateLimiterOptions) -> Result<(), Error> {

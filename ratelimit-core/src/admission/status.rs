@@ -119,6 +119,8 @@ pub enum Reason {
     Exceeded,
     /// The caller exceeded a rule with a `ban`.
     Banned,
+    /// An operator has blocked the caller.
+    Blocked,
     /// The cost is above the whole budget, so no wait helps.
     TooCostly,
     /// The caller's plan does not include the route: its `calls` is 0.
@@ -164,6 +166,16 @@ impl Refusal {
         Self { reason: Reason::NotIncluded, ..Self::behind_others(charge, now, 0) }
     }
 
+    /// For a caller whose block ends at `until`. Both times are since the epoch.
+    pub(super) fn blocked(charge: &Charge, now: u64, until: u64) -> Self {
+        let mut refusal = Self { reason: Reason::Blocked, ..Self::behind_others(charge, now, until - now) };
+        if let Some(status) = refusal.status.as_mut().filter(|status| status.is_unlimited()) {
+            let calls = charge.rule.info.calls.value;
+            (status.calls, status.limit, status.remaining) = (calls, calls, 0);
+        }
+        refusal
+    }
+
     /// For a request that others wait ahead of, for at least `wait` milliseconds.
     pub(super) fn behind_others(charge: &Charge, now: u64, wait: u64) -> Self {
         let reset = now + wait.min(MAX_AMOUNT);
@@ -205,6 +217,7 @@ impl fmt::Display for Refusal {
         f.write_str(match self.reason {
             Reason::Exceeded => "rate limit exceeded",
             Reason::Banned => "banned for exceeding a rate limit",
+            Reason::Blocked => "blocked by an operator",
             Reason::TooCostly => "the cost is above the whole rate limit",
             Reason::NotIncluded => "the plan does not include this",
             Reason::Unavailable => "the rate limit store is unavailable",
@@ -213,12 +226,31 @@ impl fmt::Display for Refusal {
     }
 }
 
+/// Where the limit that [`peek`](crate::RateLimiter::peek) measured against came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Numbers {
+    /// An operator's override.
+    Override,
+    /// The tier or the quota that came with the caller.
+    Given,
+    /// What the caller's tier and `quota_with` gave at their last request that is known of.
+    LastHeldTo,
+    /// The rule.
+    Rule,
+    /// The rule has tiers or `quota_with`, and what they give this caller is not known. The rule's numbers stand in.
+    Unknown,
+}
+
 /// What [`peek`](crate::RateLimiter::peek) found.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Usage {
     /// The caller, as logs spell it.
     pub caller: String,
+    /// Where the limit in `status` came from.
+    pub numbers: Numbers,
     /// The budget as it stands.
     pub status: Status,
     /// What is missing from a full budget. It passes the limit in an overdraft.
@@ -229,9 +261,10 @@ pub struct Usage {
 
 impl Usage {
     /// `standing` is what a cost of zero heard, and `next` what the rule's own cost did.
-    pub(crate) fn new(charge: &Charge, standing: &Outcome, next: &Outcome) -> Self {
+    pub(crate) fn new(charge: &Charge, numbers: Numbers, standing: &Outcome, next: &Outcome) -> Self {
         Self {
             caller: charge.key.caller(),
+            numbers,
             status: Status::new(charge, standing, 0),
             // Hybrid's room is the lesser of its two, so it is measured against the lesser size.
             spent: charge.terms.burst.saturating_add_signed(-standing.room),

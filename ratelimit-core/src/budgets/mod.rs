@@ -19,10 +19,12 @@ use self::share::Note;
 use self::table::{Table, Worth};
 use self::waiters::Lines;
 use crate::caller::key::Key;
+use crate::clock::Clock;
 use crate::engine::holds::Hold;
 use crate::engine::notes::{Notes, Outage};
-use crate::rule::{Algorithm, RuleId};
+use crate::rule::{Algorithm, Quota, RuleId};
 use crate::store::check::{Check, Op, Outcome, Terms};
+use crate::store::fleet::figures::Refused;
 
 /// One caller's budget under one rule, and the numbers that a request holds it to.
 #[derive(Clone, Copy)]
@@ -48,6 +50,8 @@ struct Entry {
     refusals: Option<Box<Refusals>>,
     pace: Pace,
     reserved: Option<Box<Reserved>>,
+    /// What the caller's tier and `quota_with` last gave, for a `peek` that has no request to ask.
+    own_numbers: Option<Box<Quota>>,
     note: Note,
     /// How much the note says, and the tick at which it says nothing any more.
     weight: u32,
@@ -57,6 +61,7 @@ struct Entry {
 impl Worth for Entry {
     fn heap_bytes(&self) -> usize {
         self.refusals.as_ref().map_or(0, |_| size_of::<Refusals>())
+            + self.own_numbers.as_ref().map_or(0, |_| size_of::<Quota>())
             + self.reserved.as_ref().map_or(0, |_| size_of::<Reserved>() + 2 * size_of::<Hold>())
     }
 
@@ -64,7 +69,7 @@ impl Worth for Entry {
         if self.reserved.as_ref().is_some_and(|reserved| reserved.is_in_use(now)) {
             return u64::MAX;
         }
-        let of_note = if now < self.fades { self.weight.into() } else { 0 };
+        let of_note = if now < self.fades { self.weight.max(self.own_numbers.is_some().into()).into() } else { 0 };
         self.refusals.as_ref().map_or(0, |refusals| refusals.worth(now)).max(of_note)
     }
 }
@@ -88,6 +93,17 @@ impl Budgets {
 
     pub(crate) fn has_refusals(&self) -> bool {
         self.has_refusals.load(Relaxed)
+    }
+
+    pub(crate) fn note_own_numbers(&self, budget: Budget<'_>, numbers: Quota, now: u64) {
+        self.table.update(budget.key, now, |entry| {
+            **entry.own_numbers.get_or_insert_default() = numbers;
+            entry.fades = now + budget.terms.period.longest();
+        });
+    }
+
+    pub(crate) fn own_numbers(&self, key: &Key) -> Option<Quota> {
+        self.table.visit(key, |entry| entry.own_numbers.as_deref().copied())
     }
 
     /// A charge is given back, `units` of it to the store or a hold. That may end a wait, but never a ban.
@@ -132,6 +148,10 @@ impl Notes for Budgets {
             Some(entry.note.share(terms, outage, now))
         });
         noted.unwrap_or_else(|| Note::None.share(terms, outage, now))
+    }
+
+    fn most_refused(&self, count: usize, clock: &Clock, name: &dyn Fn(RuleId) -> String) -> Vec<Refused> {
+        self.list_refused(count, clock, name)
     }
 
     fn forget(&self, key: &Key) {

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Budget, Budgets};
 use crate::caller::key::Key;
+use crate::clock::Clock;
+use crate::engine::notes::LATELY;
 use crate::rule::{Quota, RuleId};
 use crate::store::check::{Outcome, Terms, Verdict};
-
-/// A caller leaves the listing, and their count starts anew, this long after their last refusal.
-const LATELY: u64 = 10 * 60_000;
+use crate::store::fleet::figures::Refused;
 
 /// A caller who has been refused lately.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -28,6 +28,13 @@ pub struct RefusedCaller {
     pub refusals: u64,
     /// Seconds since the latest.
     pub seconds_ago: u64,
+}
+
+impl RefusedCaller {
+    /// `now` is in epoch milliseconds.
+    pub(crate) fn of(Refused { rule, caller, quota, shadow, refusals, last, .. }: Refused, now: u64) -> Self {
+        Self { rule, caller, quota, shadow, refusals, seconds_ago: now.saturating_sub(last) / 1000 }
+    }
 }
 
 /// What tells one request of a budget from another.
@@ -177,23 +184,23 @@ impl Budgets {
         self.with_refusals(key, |refusals| refusals.wait.as_mut().map(|wait| wait.repeat_until = 0));
     }
 
-    pub(crate) fn most_refused(&self, count: usize, now: u64, name: impl Fn(RuleId) -> String) -> Vec<RefusedCaller> {
-        let mut recent = Vec::new();
+    pub(super) fn list_refused(&self, count: usize, clock: &Clock, name: &dyn Fn(RuleId) -> String) -> Vec<Refused> {
+        let (now, epoch_now, mut recent) = (clock.ticks(), clock.now(), Vec::new());
         self.table.for_each(|key, entry| {
             if let Some(refusals) = entry.refusals.as_ref().filter(|refusals| now < refusals.last + LATELY) {
                 recent.push((refusals.count, refusals.last, refusals.rule, refusals.terms, key.clone()));
             }
         });
         recent.sort_unstable_by_key(|(refusals, last, ..)| Reverse((*refusals, *last)));
-        let describe =
-            |(refusals, last, rule, Terms { calls, burst, shadow, .. }, key): (_, u64, _, _, Key)| RefusedCaller {
-                rule: name(rule),
-                caller: key.caller(),
-                quota: if burst == calls { Quota::new(calls) } else { Quota::new(calls).burst(burst) },
-                shadow,
-                refusals,
-                seconds_ago: now.saturating_sub(last) / 1000,
-            };
+        let describe = |(refusals, last, rule, Terms { calls, burst, shadow, .. }, key): (_, u64, _, _, Key)| Refused {
+            rule: name(rule),
+            caller: key.caller(),
+            quota: if burst == calls { Quota::new(calls) } else { Quota::new(calls).burst(burst) },
+            own: self.own_numbers(&key),
+            shadow,
+            refusals,
+            last: epoch_now.saturating_sub(now.saturating_sub(last)),
+        };
         recent.into_iter().take(count).map(describe).collect()
     }
 }

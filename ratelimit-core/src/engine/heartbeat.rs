@@ -1,32 +1,33 @@
 //! Tells the store that this server is alive, and learns how many others are, and what they have changed.
 
 use std::cell::{Cell, RefCell};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Link;
 use crate::caller::key::Key;
 use crate::config::{RateLimiterOptions, Topology};
 use crate::error::Error;
 use crate::store::check::{Check, Terms};
-use crate::store::fleet::{Change, Heartbeat, News};
+use crate::store::fleet::heartbeat::{Change, Heartbeat, News, SERVERS};
 use crate::store::{Memory, ServerId, Store};
 
-/// The time between heartbeats is the time for which the server has been idle, within these two.
-const BUSY_INTERVAL: Duration = Duration::from_secs(1);
+/// The time between heartbeats is the time for which the server has been idle, within these two. A busy server has
+/// its news before the last is a second old, so its requests never wait for any.
+const BUSY_INTERVAL: Duration = Duration::from_millis(800);
 const IDLE_INTERVAL: Duration = Duration::from_secs(45);
 /// A server that has not been heard from for this long no longer counts.
-const LEASE: Duration = Duration::from_secs(120);
+pub(super) const LEASE: Duration = Duration::from_secs(120);
 const RETRY: Duration = Duration::from_millis(250);
 /// After the store was away or has lost its data, every live server is back on its list within this time.
 const TIME_TO_RETURN: Duration = Duration::from_secs(60);
 
 pub(super) struct Fleet {
-    key_prefix: String,
+    timeout: Duration,
     is_in_memory: bool,
     server: ServerId,
     link: Link,
@@ -36,16 +37,13 @@ pub(super) struct Fleet {
     /// The number of the last change that was heard of. `None` before the first heartbeat.
     seen: Cell<Option<u64>>,
     unannounced: RefCell<Vec<Change>>,
-    has_traffic: Cell<bool>,
-    /// Rings at the first request after a heartbeat, and when there is something to announce.
-    bell: Notify,
 }
 
 impl Fleet {
     pub(super) fn new(options: &RateLimiterOptions, server: ServerId, link: Link, local: Rc<Memory>) -> Self {
-        let (seen, unannounced, has_traffic, bell) = Default::default();
+        let (seen, unannounced) = Default::default();
         Self {
-            key_prefix: options.key_prefix.clone(),
+            timeout: options.timeout,
             is_in_memory: options.store.topology == Topology::Memory,
             server,
             link,
@@ -53,8 +51,6 @@ impl Fleet {
             doubted_until: Instant::now().into(),
             seen,
             unannounced,
-            has_traffic,
-            bell,
         }
     }
 
@@ -63,16 +59,14 @@ impl Fleet {
     }
 
     pub(super) fn note_traffic(&self) {
-        if !self.has_traffic.replace(true) {
-            self.bell.notify_one();
-        }
+        self.link.pulse.note_traffic();
     }
 
     /// Forgets the budget here, and has the other servers forget it too.
     pub(super) fn announce_reset(&self, key: Key) {
         self.forget(&key);
         self.unannounced.borrow_mut().push(Change::Reset(key));
-        self.bell.notify_one();
+        self.link.pulse.bell.notify_one();
     }
 
     fn forget(&self, key: &Key) {
@@ -82,44 +76,73 @@ impl Fleet {
 
     /// Runs for as long as the store is open. The first heartbeat has been tried.
     pub(super) async fn run(self: Rc<Self>, store: Rc<dyn Store>, mut last_result: Result<(), Error>) {
-        let mut active_at = Instant::now();
+        let (mut active_at, mut beat_at) = (Instant::now(), Instant::now());
         loop {
-            let beat_at = Instant::now();
             match last_result {
                 Ok(()) => self.next_beat(beat_at, (beat_at - active_at).clamp(BUSY_INTERVAL, IDLE_INTERVAL)).await,
-                Err(_) => sleep_until(beat_at + RETRY).await,
+                Err(_) => self.next_try(&*store).await,
             }
-            if self.has_traffic.take() {
-                active_at = Instant::now();
+            beat_at = Instant::now();
+            if self.link.pulse.take_traffic() {
+                active_at = beat_at;
             }
-            last_result = self.beat(&*store, LEASE).await;
+            last_result = self.join(&*store).await;
         }
     }
 
-    /// Ends when a heartbeat is due: after `interval`, sooner if there is traffic, and at once to announce something.
+    /// Ends when a heartbeat is due: after `interval`, sooner if there is traffic, and at once if someone needs it.
     async fn next_beat(&self, last: Instant, interval: Duration) {
-        while self.unannounced.borrow().is_empty() {
+        let pulse = &self.link.pulse;
+        while self.unannounced.borrow().is_empty() && !pulse.is_awaited() {
             tokio::select! {
-                () = sleep_until(last + if self.has_traffic.get() { BUSY_INTERVAL } else { interval }) => return,
-                () = self.bell.notified() => {}
+                () = sleep_until(last + if pulse.has_traffic() { BUSY_INTERVAL } else { interval }) => return,
+                () = pulse.bell.notified() => {}
             }
         }
     }
 
+    /// Ends after a pause, or when a request waits for a first copy from a store that has just come up.
+    async fn next_try(&self, store: &dyn Store) {
+        let (pulse, key) = (&self.link.pulse, self.link.meta.key(SERVERS));
+        let is_wanted = async {
+            while !(pulse.is_awaited() && store.is_up(&key)) {
+                pulse.bell.notified().await;
+            }
+        };
+        let _ = timeout(RETRY, is_wanted).await;
+    }
+
+    /// Takes or renews this server's place in the fleet, and brings its blocks and overrides up to date.
     pub(super) async fn join(&self, store: &dyn Store) -> Result<(), Error> {
-        self.beat(store, LEASE).await
+        let (Link { pulse, overrides, meta, .. }, asked_at) = (&self.link, Instant::now());
+        let mut joining = pin!(async {
+            let news = self.beat(store, LEASE).await?;
+            if asked_at.elapsed() < BUSY_INTERVAL {
+                overrides.hear_time(news.now);
+            }
+            overrides.catch_up(news.overrides_version, store, meta).await
+        });
+        let result = match timeout(self.timeout, &mut joining).await {
+            Ok(result) => result,
+            // No request waits longer than `timeout`. Until the store answers, they go by the copy that there is.
+            Err(_) => {
+                pulse.end_beat(None);
+                joining.await
+            }
+        };
+        // On `memory://` there is nobody else to hear from.
+        pulse.end_beat((result.is_ok() && !self.is_in_memory).then(|| asked_at.into_std()));
+        result
     }
 
     pub(super) async fn leave(&self, store: &dyn Store) {
-        let _ = self.beat(store, Duration::ZERO).await;
+        let _ = tokio::join!(self.beat(store, Duration::ZERO), self.link.report());
     }
 
-    async fn beat(&self, store: &dyn Store, lease: Duration) -> Result<(), Error> {
+    async fn beat(&self, store: &dyn Store, lease: Duration) -> Result<News, Error> {
         let changes = self.unannounced.borrow().clone();
-        // On Redis, servers come and go in real time even under a test clock.
-        let now = self.is_in_memory.then(|| self.link.clock.now());
-        let heartbeat = Heartbeat { now, server: self.server, lease, seen: self.seen.get(), changes: &changes };
-        let news = store.call_fleet(heartbeat.call(&self.key_prefix)).await.and_then(|reply| News::read(&reply));
+        let heartbeat = Heartbeat { server: self.server, lease, seen: self.seen.get(), changes: &changes };
+        let news = store.call_fleet(heartbeat.call(&self.link.meta)).await.and_then(|reply| News::read(&reply));
         let news = news.inspect_err(|_| self.doubt())?;
         self.unannounced.borrow_mut().drain(..changes.len());
 
@@ -134,7 +157,7 @@ impl Fleet {
         for Change::Reset(key) in &news.changes {
             self.forget(key);
         }
-        Ok(())
+        Ok(news)
     }
 
     fn doubt(&self) {

@@ -3,6 +3,7 @@
 
 mod answers;
 mod backlog;
+mod calls;
 mod deadlines;
 mod dispatch;
 mod fallback;
@@ -10,8 +11,12 @@ mod heartbeat;
 pub(crate) mod holds;
 mod inbox;
 pub(crate) mod notes;
+pub(crate) mod overrides;
 mod places;
+pub(crate) mod pulse;
+mod reports;
 mod run;
+pub(crate) mod survey;
 pub(crate) mod tab;
 pub(crate) mod task;
 mod warm_up;
@@ -23,14 +28,22 @@ use std::thread::{self, JoinHandle};
 
 use tokio::sync::{OnceCell, oneshot};
 
+use self::calls::Calls;
 use self::inbox::Inbox;
 use self::notes::Notes;
+use self::overrides::{Bucket, Overrides};
+use self::pulse::{Pulse, Refresh};
+use self::reports::Reports;
 use self::task::{Question, Reply, Ruling, Task};
 use crate::clock::Clock;
-use crate::config::RateLimiterOptions;
+use crate::config::{RateLimiterOptions, Topology};
 use crate::error::Error;
 use crate::store::CredentialsHook;
+use crate::store::fleet::Meta;
+use crate::store::fleet::entry::Name;
+use crate::store::fleet::overrides::Edit;
 use crate::store::health::{Health, NodeStates};
+use crate::telemetry::tally::Tally;
 
 /// The app's side of the thread. Dropping it ends the thread, once all that is queued has been sent.
 pub(crate) struct Engine {
@@ -46,6 +59,11 @@ struct Link {
     states: Arc<NodeStates>,
     figures: Arc<Figures>,
     notes: Arc<dyn Notes>,
+    meta: Meta,
+    calls: Arc<Calls>,
+    pulse: Arc<Pulse>,
+    overrides: Arc<Overrides>,
+    reports: Arc<Reports>,
     clock: Clock,
     credentials: Option<CredentialsHook>,
 }
@@ -65,9 +83,28 @@ impl Figures {
 }
 
 impl Engine {
-    pub(crate) fn new(clock: Clock, notes: Arc<dyn Notes>, credentials: Option<CredentialsHook>) -> Self {
-        let link =
-            Link { inbox: Arc::default(), states: Arc::default(), figures: Arc::default(), notes, clock, credentials };
+    /// `tallies` has each rule's, in the order of their ids.
+    pub(crate) fn new(
+        options: &RateLimiterOptions,
+        clock: Clock,
+        notes: Arc<dyn Notes>,
+        tallies: Vec<Arc<Tally>>,
+        credentials: Option<CredentialsHook>,
+    ) -> Self {
+        let is_in_memory = options.store.topology == Topology::Memory;
+        let link = Link {
+            inbox: Arc::default(),
+            states: Arc::default(),
+            figures: Arc::default(),
+            notes,
+            meta: Meta { key_prefix: options.key_prefix.clone(), clock: is_in_memory.then(|| clock.clone()) },
+            calls: Arc::new(Calls::new()),
+            pulse: Arc::new(Pulse::new()),
+            overrides: Arc::new(Overrides::new(clock.clone())),
+            reports: Arc::new(Reports::new(tallies)),
+            clock,
+            credentials,
+        };
         Self { link, thread: OnceCell::new() }
     }
 
@@ -100,6 +137,43 @@ impl Engine {
         let (count, (sender, reply)) = (question.checks.len(), oneshot::channel());
         self.link.inbox.push(Task::Ask(question, sender));
         async move { reply.await.unwrap_or_else(|_| Reply::Ruled((0..count).map(|_| Ruling::NONE).collect())) }
+    }
+
+    pub(crate) fn overrides(&self) -> &Overrides {
+        &self.link.overrides
+    }
+
+    /// Whether the copy of the blocks and overrides is too old to decide by, and the store can give a newer one.
+    pub(crate) fn is_stale(&self) -> bool {
+        let Link { pulse, overrides, states, .. } = &self.link;
+        if overrides.is_loaded() { pulse.is_stale() } else { self.is_started() && !states.is_degraded() }
+    }
+
+    /// Tells the heartbeat of a decision, and starts one now if the copy is stale.
+    pub(crate) fn refresh_if_stale(&self) -> Option<Refresh> {
+        self.link.pulse.note_traffic();
+        self.is_stale().then(|| self.link.pulse.refresh(|| self.is_stale()))?
+    }
+
+    pub(crate) async fn be_fresh(&self) {
+        if let Some(refresh) = self.refresh_if_stale() {
+            refresh.ended().await;
+        }
+    }
+
+    /// Brings the copy up to date however young it is, unless the store is away.
+    pub(crate) async fn refresh_now(&self) {
+        if let Some(refresh) = self.link.pulse.refresh(|| self.link.pulse.can_refresh()) {
+            refresh.ended().await;
+        }
+    }
+
+    /// Gives the entry's bucket as the edit has left it, or `None` if there was nothing to remove.
+    pub(crate) async fn edit_override(&self, name: &Name, edit: &Edit) -> Result<Option<Arc<Bucket>>, Error> {
+        let Link { calls, meta, clock, overrides, .. } = &self.link;
+        self.link.server()?;
+        let stored = Edit::read(&calls.run(edit.call(name, meta, clock)).await?)?;
+        Ok(stored.map(|stored| overrides.accept_edit(stored)))
     }
 
     pub(crate) fn health(&self, enabled: bool) -> Health {

@@ -4,7 +4,13 @@ use std::sync::Arc;
 
 use super::holds::Hold;
 use crate::caller::key::Key;
+use crate::clock::Clock;
+use crate::rule::RuleId;
 use crate::store::check::{Check, Outcome, Terms};
+use crate::store::fleet::figures::Refused;
+
+/// A caller leaves the list of those refused, and their count starts anew, this long after their last refusal.
+pub(crate) const LATELY: u64 = 10 * 60_000;
 
 /// The process's notes on each budget. Times are its ticks.
 pub(crate) trait Notes: Send + Sync {
@@ -20,6 +26,9 @@ pub(crate) trait Notes: Send + Sync {
 
     /// An operator has reset the budget, so nothing that was noted of it holds.
     fn forget(&self, key: &Key);
+
+    /// Up to `count` of the callers that were refused most, lately.
+    fn most_refused(&self, count: usize, clock: &Clock, name: &dyn Fn(RuleId) -> String) -> Vec<Refused>;
 }
 
 #[derive(Debug, Clone, Copy)]

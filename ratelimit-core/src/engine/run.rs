@@ -66,17 +66,20 @@ impl Thread {
         let mut thread = Self { options, link, context, local, fleet, dispatcher };
         let store = thread.open_store().await?;
         thread.dispatcher.set_store(Some(store));
+        thread.link.reports.server.get_or_init(|| thread.context.server);
         Ok(thread)
     }
 
     fn open_store(&self) -> Pending<Result<Rc<dyn Store>, Error>> {
-        let (options, credentials) = (self.options.clone(), self.link.credentials.clone());
+        let (options, link) = (self.options.clone(), self.link.clone());
         let (context, local, fleet) = (self.context.clone(), self.local.clone(), self.fleet.clone());
         Box::pin(async move {
-            let store = store::open(&options, credentials, context.clone(), local).await?;
+            let store = store::open(&options, link.credentials.clone(), context.clone(), local).await?;
             warm_up::start(&options, &store, &context).await;
             let joined = fleet.join(&*store).await;
             context.spawn(fleet.run(Rc::clone(&store), joined));
+            link.calls.serve(&store, &context);
+            context.spawn(link.keep_reporting());
             Ok(store)
         })
     }
@@ -117,6 +120,7 @@ impl Thread {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         let cause = format!("the limiter's thread panicked: {}", message.unwrap_or("with no message"));
         self.context.abort_tasks();
+        self.link.pulse.end_beat(None);
         self.link.states.fail_all(&cause);
         self.dispatcher.set_store(None);
         tracing::error!(target: "ratelimit", "{cause}; it starts again, and `on_error` decides meanwhile");

@@ -8,13 +8,14 @@ use crate::admission::charge::Charge;
 use crate::admission::decide::decide;
 use crate::admission::framework::Framework;
 use crate::admission::permit::Permit;
-use crate::admission::status::{CheckError, Usage};
+use crate::admission::status::{CheckError, Numbers, Usage};
 use crate::caller::Caller;
 use crate::engine::notes::Notes;
 use crate::engine::task::{Question, Reply, Ruling, Task};
 use crate::error::Error;
-use crate::rule::OnError;
+use crate::rule::{OnError, Quota};
 use crate::store::check::{Check, Op, Outcome};
+use crate::store::fleet::figures::Refused;
 
 impl<F: Framework> RateLimiter<F> {
     /// Spends `cost` from the caller's budget under the named rule.
@@ -81,22 +82,52 @@ impl<F: Framework> RateLimiter<F> {
         Ok(Some(charges))
     }
 
-    /// Reads the caller's budget from the store, and spends nothing.
+    /// Reads the caller's budget from the store, and spends nothing. [`Usage::numbers`] tells whose limit it shows.
     ///
     /// # Errors
     /// If no rule has the name, or the store does not answer.
     pub async fn peek(&self, name: &str, caller: impl Into<Caller<'_>>) -> Result<Usage, Error> {
-        let charge = Charge::new(self.settings().named(name)?, &caller.into(), None)?;
-        self.usage_of(charge).await
+        let (settings, caller) = (self.settings(), caller.into());
+        let rule = settings.named(name)?;
+        let charge = Charge::new(rule, &caller, None)?;
+        if caller.tier.is_some() || caller.quota.is_some() {
+            return self.usage_of(charge, Numbers::Given).await;
+        }
+        if !rule.has_plans {
+            return self.usage_of(charge, Numbers::Rule).await;
+        }
+        let last = self.last_own_numbers(&charge).await?;
+        // Numbers from before a reload may not fit the rule any more.
+        match last.and_then(|numbers| Charge::new(rule, &caller.quota(numbers), None).ok()) {
+            Some(charge) => self.usage_of(charge, Numbers::LastHeldTo).await,
+            None => self.usage_of(charge, Numbers::Unknown).await,
+        }
     }
 
-    pub(super) async fn usage_of(&self, charge: Charge) -> Result<Usage, Error> {
+    /// What the caller's tier and `quota_with` last gave on this server, or else on one that has refused them lately.
+    async fn last_own_numbers(&self, charge: &Charge) -> Result<Option<Quota>, Error> {
+        if let Some(numbers) = self.shared().budgets.own_numbers(&charge.key) {
+            return Ok(Some(numbers));
+        }
+        let (caller, mut found) = (charge.key.caller(), Vec::new());
+        let is_theirs = |row: &Refused| row.caller == caller && row.rule == charge.rule.info.name && row.own.is_some();
+        self.shared().engine.visit_others_refused(|rows| found.extend(rows.into_iter().find(is_theirs))).await?;
+        Ok(found.into_iter().max_by_key(|row| row.last).and_then(|row| row.own))
+    }
+
+    /// `numbers` is where the charge's came from. An override outranks them.
+    pub(super) async fn usage_of(&self, mut charge: Charge, numbers: Numbers) -> Result<Usage, Error> {
+        let engine = &self.shared().engine;
+        engine.be_fresh().await;
+        let block = engine.overrides().apply(&mut charge);
+        let numbers = if charge.overridden.is_some() { Numbers::Override } else { numbers };
         let next_cost = charge.rule.info.cost.value.max(1);
         let [standing, next] = self.ask_store([0, next_cost].map(|cost| charge.check(Op::Peek { cost }))).await?;
-        Ok(Usage::new(&charge, &standing, &next))
+        let usage = Usage::new(&charge, numbers, &standing, &next);
+        Ok(Usage { refusal: block.or(usage.refusal), ..usage })
     }
 
-    /// Gives the caller a full budget, and lifts their ban. Other instances follow within `remember_refusals`.
+    /// Gives the caller a full budget, and lifts their ban. Other instances follow with their next heartbeat.
     ///
     /// # Errors
     /// If no rule has the name, or the store does not answer.

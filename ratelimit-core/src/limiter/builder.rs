@@ -124,7 +124,7 @@ impl<F: Framework, L> Builder<F, L> {
         let watch =
             self.watched.map(|path| crate::config::watch::Watch::new(path, self.options.clone())).transpose()?;
 
-        let mut catalog = Catalog::default();
+        let mut catalog = Catalog::new(self.clock.clone());
         let routes = Routes::declare(&mut catalog, self.handlers, self.limits)?;
         let settings = Settings::new(self.options, Arc::new(catalog), None).await?;
         routes.validate_handlers(&settings)?;

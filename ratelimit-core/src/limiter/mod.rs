@@ -2,6 +2,9 @@
 
 mod budget;
 pub(crate) mod builder;
+pub(crate) mod fleet;
+mod naming;
+pub(crate) mod overrides;
 mod requests;
 pub(crate) mod rules;
 
@@ -12,8 +15,7 @@ use self::rules::Routes;
 use crate::admission::Shared;
 use crate::admission::admit::Gate;
 use crate::admission::framework::{Framework, NoFramework};
-use crate::admission::settings::Settings;
-use crate::budgets::RefusedCaller;
+use crate::admission::settings::{Catalog, Settings};
 use crate::clock::Clock;
 use crate::config::RateLimiterOptions;
 use crate::error::Error;
@@ -45,7 +47,8 @@ impl<F: Framework> RateLimiter<F> {
     pub fn switched_off() -> Self {
         let mut options = RateLimiterOptions::memory();
         options.enabled = false;
-        let settings = Settings { options, catalog: Arc::default(), rules: Vec::new(), tokens: None };
+        let settings =
+            Settings { options, catalog: Arc::new(Catalog::new(Clock::system())), rules: Vec::new(), tokens: None };
         let shared = Shared::new(settings, Clock::system(), None);
         Self::assemble(Gate { shared: Arc::new(shared), identify: None, on_refusal: None }, Routes::default())
     }
@@ -88,12 +91,6 @@ impl<F: Framework> RateLimiter<F> {
     /// If no rule has the name.
     pub fn rule(&self, name: &str) -> Result<RuleInfo, Error> {
         Ok(self.settings().named(name)?.info.clone())
-    }
-
-    /// Up to `count` of the callers that this instance has refused most in the last ten minutes.
-    pub fn most_refused(&self, count: usize) -> Vec<RefusedCaller> {
-        let (shared, settings) = (self.shared(), self.settings());
-        shared.budgets.most_refused(count, shared.clock.ticks(), |id| settings.rule(id).info.name.clone())
     }
 
     /// The state of the store, as this instance last saw it. It does not wait for Redis.

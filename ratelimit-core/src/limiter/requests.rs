@@ -7,7 +7,7 @@ use super::rules::{HandlerId, MAX_RULES, RuleNames, Rules};
 use crate::admission::framework::Framework;
 use crate::admission::request::Admitted;
 use crate::admission::response::Reply;
-use crate::admission::status::{CheckError, Usage};
+use crate::admission::status::{CheckError, Numbers, Usage};
 use crate::caller::Claims;
 use crate::error::Error;
 use crate::telemetry::log_mistake;
@@ -37,7 +37,8 @@ impl<F: Framework> RateLimiter<F> {
         };
         let charge = charge.map_err(|error| F::response(Reply::mistake(&error)))?;
         let unavailable = serde_json::json!({ "error": "usage cannot be read just now" });
-        self.usage_of(charge).await.map_err(|_| F::response(Reply::json(503, &unavailable)))
+        let numbers = if charge.rule.has_plans { Numbers::Given } else { Numbers::Rule };
+        self.usage_of(charge, numbers).await.map_err(|_| F::response(Reply::json(503, &unavailable)))
     }
 
     /// For an adapter: the rules that a middleware with these names applies. A mistake is logged here.

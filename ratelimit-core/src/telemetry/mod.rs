@@ -1,12 +1,15 @@
 //! Log events and metrics. No label holds a caller.
 
 mod mistakes;
+pub(crate) mod tally;
 mod throttle;
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::mistakes::log_mistake;
+use self::tally::Tally;
 pub(crate) use self::throttle::Throttle;
 
 #[derive(Clone, Copy)]
@@ -18,23 +21,22 @@ pub(crate) enum Decided<'a> {
 }
 
 pub(crate) struct RuleTelemetry {
-    rule: String,
+    tally: Arc<Tally>,
     log: Throttle,
     /// By outcome, then by whether the decision was degraded.
     #[cfg(feature = "metrics")]
     counters: [[metrics::Key; 2]; 3],
 }
 
-#[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
 impl RuleTelemetry {
-    pub(crate) fn new(rule: &str) -> Self {
+    pub(crate) fn new(tally: &Arc<Tally>) -> Self {
         Self {
-            rule: rule.to_owned(),
+            tally: Arc::clone(tally),
             log: Throttle::new(),
             #[cfg(feature = "metrics")]
             counters: ["admitted", "refused", "shadow"].map(|outcome| {
                 ["false", "true"].map(|degraded| {
-                    let labels = [("rule", rule), ("outcome", outcome), ("degraded", degraded)];
+                    let labels = [("rule", tally.rule.as_str()), ("outcome", outcome), ("degraded", degraded)];
                     let labels = labels.map(|(name, value)| metrics::Label::new(name, value.to_owned()));
                     metrics::Key::from_parts("ratelimit_decisions_total", labels.to_vec())
                 })
@@ -48,6 +50,7 @@ impl RuleTelemetry {
             Decided::Refused(refusal) => (1, Some((refusal, "request refused"))),
             Decided::Shadow(refusal) => (2, Some((refusal, "request would be refused"))),
         };
+        self.tally.count(outcome, degraded);
         #[cfg(feature = "metrics")]
         {
             // Looked up each time, since the app may install its recorder after the limiter starts.
@@ -58,7 +61,7 @@ impl RuleTelemetry {
         if let Some((refusal, message)) = refusal
             && let Some(unlogged) = self.log.pass()
         {
-            let (rule, caller) = (self.rule.as_str(), caller());
+            let (rule, caller) = (self.tally.rule.as_str(), caller());
             tracing::info!(target: "ratelimit::refusal", rule, caller, degraded, unlogged, "{message}: {refusal}");
         }
     }
