@@ -1,11 +1,13 @@
 //! Reloading, the admin scope, and what is logged.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use actix_web::test::TestRequest;
 use actix_web::{get, web};
-use ratelimit_actix::{Error, Limit, RateLimiter, RateLimiterOptions, TestClock, rate_limit};
+use ratelimit_actix::{Error, Limit, Quota, RateLimiter, RateLimiterOptions, TestClock, rate_limit};
 use serde_json::{Value, json};
 
-use crate::app::{Client, as_user, body, budget, builder, get, plain};
+use crate::app::{Client, as_user, body, budget, builder, get, header, ok, plain};
 use crate::harness::{assert_contains, configured, eventually, logs, secs};
 
 #[get("/live")]
@@ -137,7 +139,7 @@ async fn the_operator_finds_a_banned_caller_and_lifts_the_ban() {
     let (_, refused) = admin(&client, "refused?limit=1", None).await;
     let caller = "user:sub:%3Cb%3E%22x%22%0AERROR%20forged";
     let row = json!({ "rule": "live", "caller": caller, "quota": { "calls": 2 }, "shadow": false, "refusals": 4, "seconds_ago": 0 });
-    assert_eq!(refused, json!({ "counted_by": "this instance", "callers": [row] }));
+    assert_eq!(refused, json!({ "counted_by": "the fleet", "callers": [row] }));
 
     for target in [json!({ "rule": "live", "caller": caller }), json!({ "rule": "live", "user": 42 })] {
         let (_, usage) = admin(&client, "peek", Some(target.clone())).await;
@@ -153,7 +155,7 @@ async fn the_operator_finds_a_banned_caller_and_lifts_the_ban() {
 #[actix_web::test]
 async fn the_admin_scope_lists_rules_and_rejects_what_it_should() {
     let client = with_admin(&builder(json!({ "rules": { "live": { "period": "2m" } } })).build().await.unwrap()).await;
-    for path in ["rules", "refused", "health", "peek", "reset", "nothing"] {
+    for path in ["rules", "refused", "traffic", "overrides", "health", "peek", "reset", "block", "nothing"] {
         assert_eq!(client.status(get(&format!("/admin/{path}"))).await, 403);
     }
     let (_, rules) = admin(&client, "rules", None).await;
@@ -186,6 +188,91 @@ async fn the_admin_scope_lists_rules_and_rejects_what_it_should() {
         body(client.send(get("/health")).await).await,
         json!({ "enabled": true, "degraded": false, "instances": 1, "unwritten_usage": 0, "nodes": [node], "warnings": [] })
     );
+}
+
+#[actix_web::test]
+async fn the_operator_blocks_and_overrides_and_removes_what_is_listed() {
+    let clock = TestClock::at(std::time::UNIX_EPOCH + secs(6000));
+    let client = with_admin(&builder(json!({})).clock(clock).build().await.unwrap()).await;
+    let raise = json!({ "rule": "live", "user": 42, "quota": { "calls": 3 } });
+    let raised = json!({ "kind": "override", "caller": "user:sub:42", "rule": "live", "quota": { "calls": 3 },
+        "until": null, "created": 6000, "note": null });
+    assert_eq!(admin(&client, "override", Some(raise)).await, (200, raised.clone()));
+    assert_eq!(budget(&client.send(as_user("42", "/live")).await), (200, 3, 2));
+
+    let block = json!({ "ip": "203.0.113.0/24", "for": "1h", "note": "scraper" });
+    let blocked = json!({ "kind": "block", "caller": "ip:203.0.113.0/24", "rule": null, "quota": null,
+        "until": 9600, "created": 6000, "note": "scraper" });
+    assert_eq!(admin(&client, "block", Some(block)).await, (200, blocked.clone()));
+    let response = client.send(as_user("42", "/live")).await;
+    assert_eq!((response.status().as_u16(), header(&response, "retry-after")), (429, Some("3600")));
+    let (_, usage) = admin(&client, "peek", Some(json!({ "rule": "live", "ip": "203.0.113.1" }))).await;
+    assert_eq!((&usage["refused"], &usage["numbers"]), (&json!("blocked"), &json!("rule")));
+
+    let (_, first) = admin(&client, "overrides?limit=1", None).await;
+    assert_eq!((&first["total"], &first["entries"]), (&json!(2), &json!([blocked])));
+    let (_, second) = admin(&client, &format!("overrides?limit=1&after={}", first["next"]), None).await;
+    assert_eq!(second, json!({ "total": 2, "entries": [raised], "next": null }));
+    for (path, entry) in [("unblock", blocked), ("restore", raised)] {
+        let target = json!({ "caller": entry["caller"], "rule": entry["rule"] });
+        assert_eq!(admin(&client, path, Some(target.clone())).await.1, json!({ "removed": true }));
+        assert_eq!(admin(&client, path, Some(target)).await.1, json!({ "removed": false }));
+    }
+    assert_eq!(budget(&client.send(as_user("42", "/live")).await), (200, 2, 0));
+    let (_, traffic) = admin(&client, "traffic", None).await;
+    let minute = json!({ "start": 6000, "admitted": 2, "refused": 1, "shadow": 0, "degraded": 0 });
+    assert_eq!(traffic["rules"], json!([{ "rule": "live", "minutes": [minute] }]));
+    assert_eq!((&traffic["now"], &traffic["servers"][0]["is_this"]), (&json!(6000), &json!(true)));
+
+    let cases = [
+        ("block", json!({ "user": "a" }), "needs `for`"),
+        ("block", json!({ "user": "a", "for": "soon" }), "`for`: expected"),
+        ("block", json!({ "user": "a", "for": 0 }), "from 1ms to 366 days"),
+        ("block", json!({ "user": "a", "for": 1, "note": "x".repeat(201) }), "200 bytes"),
+        ("block", json!({ "user": "a", "for": 1, "quota": {} }), "takes no `quota`"),
+        ("block", json!({ "user": "a", "for": 1, "rule": "plain" }), "scope is PerIp"),
+        ("block", json!({ "ip": "10.0.0.0/33", "for": 1 }), "CIDR"),
+        ("override", json!({ "user": "a", "quota": { "calls": 1 } }), "give a `rule`"),
+        ("override", json!({ "rule": "live", "user": "a" }), "needs `quota`"),
+        ("peek", json!({ "rule": "live", "ip": "10.0.0.0/8" }), "only a block takes a range"),
+    ];
+    for (path, target, problem) in cases {
+        let answer = admin(&client, path, Some(target)).await;
+        assert_eq!(answer.0, 400);
+        assert_contains(answer.1["error"].as_str().unwrap(), problem);
+    }
+}
+
+#[actix_web::test]
+async fn a_blocked_address_reaches_no_hook_and_is_spared_where_no_limit_applies() {
+    static LOOK_UPS: AtomicUsize = AtomicUsize::new(0);
+    let keyed = Limit::named("keyed").skip_if(async |request| Ok(request.path() == "/ping")).key_with(async |_| {
+        LOOK_UPS.fetch_add(1, Relaxed);
+        Ok(Some("key".into()))
+    });
+    let limiter = builder(json!({ "exempt_ips": ["203.0.113.9"] })).limit(keyed).build().await.unwrap();
+    let routes = web::scope("").wrap(limiter.middleware("keyed")).default_service(web::to(ok));
+    let client = Client::new(&limiter, |config| _ = config.service(routes)).await;
+    limiter.block("203.0.113.0/24", secs(60)).await.unwrap();
+
+    assert_eq!((client.status(get("/data")).await, client.status(get("/ping")).await), (429, 200));
+    assert_eq!(client.status(get("/data").peer_addr(([203, 0, 113, 9], 1).into())).await, 200);
+    assert_eq!(LOOK_UPS.load(Relaxed), 0);
+}
+
+#[actix_web::test]
+async fn peek_says_when_it_does_not_know_a_callers_plan() {
+    let planned = Limit::named("planned").calls(1).quota_with(async |_| Ok(Some(Quota::new(5))));
+    let limiter = builder(json!({})).limit(planned).build().await.unwrap();
+    let routes = web::scope("").wrap(limiter.middleware("planned")).default_service(web::to(ok));
+    let (app, client) = (Client::new(&limiter, |config| _ = config.service(routes)).await, with_admin(&limiter).await);
+    let peek = async || {
+        let (_, usage) = admin(&client, "peek", Some(json!({ "rule": "planned", "ip": "203.0.113.1" }))).await;
+        json!([usage["numbers"], usage["limit"], usage["remaining"], usage["refused"], usage["note"].is_string()])
+    };
+    assert_eq!(peek().await, json!(["unknown", null, null, null, true]));
+    app.statuses::<2>(|| get("/")).await;
+    assert_eq!(peek().await, json!(["last_held_to", 5, 3, null, false]));
 }
 
 #[actix_web::test]

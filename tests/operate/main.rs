@@ -1,0 +1,10 @@
+//! What an operator does to a fleet, and sees of it.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod blocks;
+mod figures;
+mod overrides;
+mod scale;
+mod servers;
