@@ -4,6 +4,7 @@
 mod harness;
 
 mod blocks;
+mod distance;
 mod figures;
 mod overrides;
 mod scale;

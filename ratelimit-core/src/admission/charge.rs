@@ -190,5 +190,5 @@ fn terms(rule: &Resolved, numbers: Quota) -> (Terms, Plan) {
     let warm_up_capacity = rule.warm_up_capacity.filter(|_| plan == Plan::Limited);
     let cold_debt = warm_up_capacity.map_or(0, |capacity| burst.saturating_sub(capacity));
     let anchor = numbers.anchor.or(info.anchor.map(|anchor| anchor.value));
-    (Terms { algorithm, period: info.period.value, anchor, calls, burst, shadow, ban, cold_debt, ..Terms::NONE }, plan)
+    (Terms { algorithm, period: info.period.value, anchor, calls, burst, shadow, ban, cold_debt }, plan)
 }

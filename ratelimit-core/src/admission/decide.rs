@@ -34,6 +34,7 @@ pub(super) struct Deciding {
 
 /// Whether a question is to spend, or only to find out about a request that is refused anyway.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "`Asking::ToJudge` reads as a phrase")]
 pub(super) enum Asking {
     ToCharge,
     ToChargeOneStep,

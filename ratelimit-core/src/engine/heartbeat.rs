@@ -13,7 +13,7 @@ use crate::caller::key::Key;
 use crate::config::{RateLimiterOptions, Topology};
 use crate::error::Error;
 use crate::store::check::{Check, Terms};
-use crate::store::fleet::heartbeat::{Change, Heartbeat, News, SERVERS};
+use crate::store::fleet::heartbeat::{Change, Heartbeat, News};
 use crate::store::{Memory, ServerId, Store};
 
 /// The time between heartbeats is the time for which the server has been idle, within these two. A busy server has
@@ -80,7 +80,7 @@ impl Fleet {
         loop {
             match last_result {
                 Ok(()) => self.next_beat(beat_at, (beat_at - active_at).clamp(BUSY_INTERVAL, IDLE_INTERVAL)).await,
-                Err(_) => self.next_try(&*store).await,
+                Err(_) => self.next_try().await,
             }
             beat_at = Instant::now();
             if self.link.pulse.take_traffic() {
@@ -102,11 +102,10 @@ impl Fleet {
     }
 
     /// Ends after a pause, or when a request waits for a first copy from a store that has just come up.
-    async fn next_try(&self, store: &dyn Store) {
-        let (pulse, key) = (&self.link.pulse, self.link.meta.key(SERVERS));
+    async fn next_try(&self) {
         let is_wanted = async {
-            while !(pulse.is_awaited() && store.is_up(&key)) {
-                pulse.bell.notified().await;
+            while !self.link.pulse.is_awaited() {
+                self.link.pulse.bell.notified().await;
             }
         };
         let _ = timeout(RETRY, is_wanted).await;
@@ -115,24 +114,27 @@ impl Fleet {
     /// Takes or renews this server's place in the fleet, and brings its blocks and overrides up to date.
     pub(super) async fn join(&self, store: &dyn Store) -> Result<(), Error> {
         let (Link { pulse, overrides, meta, .. }, asked_at) = (&self.link, Instant::now());
-        let mut joining = pin!(async {
-            let news = self.beat(store, LEASE).await?;
+        let joining = async {
+            let news = self.without_holding_up(self.beat(store, LEASE)).await?;
             if asked_at.elapsed() < BUSY_INTERVAL {
                 overrides.hear_time(news.now);
             }
-            overrides.catch_up(news.overrides_version, store, meta).await
-        });
-        let result = match timeout(self.timeout, &mut joining).await {
-            Ok(result) => result,
-            // No request waits longer than `timeout`. Until the store answers, they go by the copy that there is.
-            Err(_) => {
-                pulse.end_beat(None);
-                joining.await
-            }
+            self.without_holding_up(overrides.catch_up(news.overrides_version, store, meta)).await
         };
+        let result = joining.await;
         // On `memory://` there is nobody else to hear from.
         pulse.end_beat((result.is_ok() && !self.is_in_memory).then(|| asked_at.into_std()));
         result
+    }
+
+    /// Once the step has taken longer than `timeout`, requests stop waiting, and go by the copy that there is.
+    async fn without_holding_up<T>(&self, step: impl Future<Output = T>) -> T {
+        let mut step = pin!(step);
+        if let Ok(result) = timeout(self.timeout, &mut step).await {
+            return result;
+        }
+        self.link.pulse.end_beat(None);
+        step.await
     }
 
     pub(super) async fn leave(&self, store: &dyn Store) {

@@ -29,6 +29,8 @@ struct Outbox {
     /// The reports that the store has not confirmed. Later figures wait in the tallies, which keep an hour.
     unconfirmed: VecDeque<Report>,
     last_number: u64,
+    /// Whether the last of them still needs the list of refused callers.
+    has_new_refusals: bool,
 }
 
 impl Reports {
@@ -55,23 +57,16 @@ impl Link {
     pub(super) async fn report(&self) -> Result<(), Error> {
         let (server, outbox) = (self.server()?, &mut *self.reports.outbox.lock().await);
         self.send(server, outbox).await?;
-        if self.fill(outbox) {
-            // To find them takes a pass over the table of budgets, which decisions should not wait for.
-            let link = self.clone();
-            let refused = tokio::task::spawn_blocking(move || link.most_refused(MOST_REFUSED)).await.ok();
-            if let Some(last) = outbox.unconfirmed.back_mut() {
-                last.refused = refused;
-            }
-        }
+        self.fill(outbox);
         self.send(server, outbox).await
     }
 
-    /// Makes a report of each minute with new figures, and tells whether any has refusals.
-    fn fill(&self, outbox: &mut Outbox) -> bool {
-        let (mut minutes, mut has_refusals) = (BTreeMap::<_, Vec<_>>::new(), false);
+    /// Makes a report of each minute with new figures.
+    fn fill(&self, outbox: &mut Outbox) {
+        let mut minutes = BTreeMap::<_, Vec<_>>::new();
         for tally in &self.reports.tallies {
             for (minute, counts) in tally.take_unreported() {
-                has_refusals |= counts.has_refusals();
+                outbox.has_new_refusals |= counts.has_refusals();
                 minutes.entry(minute).or_default().push((tally.rule.clone(), counts));
             }
         }
@@ -79,10 +74,15 @@ impl Link {
             outbox.last_number += 1;
             outbox.unconfirmed.push_back(Report { number: outbox.last_number, minute, rules, refused: None });
         }
-        has_refusals
     }
 
     async fn send(&self, server: ServerId, outbox: &mut Outbox) -> Result<(), Error> {
+        if let Some(last) = outbox.unconfirmed.back_mut().filter(|_| outbox.has_new_refusals) {
+            // To find them takes a pass over the table of budgets, which decisions should not wait for.
+            let link = self.clone();
+            last.refused = tokio::task::spawn_blocking(move || link.most_refused(MOST_REFUSED)).await.ok();
+            outbox.has_new_refusals = false;
+        }
         while let Some(report) = outbox.unconfirmed.front() {
             self.calls.run(report.call(server, &self.meta)).await?;
             outbox.unconfirmed.pop_front();

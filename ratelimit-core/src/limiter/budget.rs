@@ -96,7 +96,7 @@ impl<F: Framework> RateLimiter<F> {
         if !rule.has_plans {
             return self.usage_of(charge, Numbers::Rule).await;
         }
-        let last = self.last_own_numbers(&charge).await?;
+        let last = self.last_own_numbers(&charge).await;
         // Numbers from before a reload may not fit the rule any more.
         match last.and_then(|numbers| Charge::new(rule, &caller.quota(numbers), None).ok()) {
             Some(charge) => self.usage_of(charge, Numbers::LastHeldTo).await,
@@ -105,14 +105,14 @@ impl<F: Framework> RateLimiter<F> {
     }
 
     /// What the caller's tier and `quota_with` last gave on this server, or else on one that has refused them lately.
-    async fn last_own_numbers(&self, charge: &Charge) -> Result<Option<Quota>, Error> {
+    async fn last_own_numbers(&self, charge: &Charge) -> Option<Quota> {
         if let Some(numbers) = self.shared().budgets.own_numbers(&charge.key) {
-            return Ok(Some(numbers));
+            return Some(numbers);
         }
         let (caller, mut found) = (charge.key.caller(), Vec::new());
         let is_theirs = |row: &Refused| row.caller == caller && row.rule == charge.rule.info.name && row.own.is_some();
-        self.shared().engine.visit_others_refused(|rows| found.extend(rows.into_iter().find(is_theirs))).await?;
-        Ok(found.into_iter().max_by_key(|row| row.last).and_then(|row| row.own))
+        self.shared().engine.visit_others_refused(|rows| found.extend(rows.into_iter().find(is_theirs))).await.ok()?;
+        found.into_iter().max_by_key(|row| row.last)?.own
     }
 
     /// `numbers` is where the charge's came from. An override outranks them.
