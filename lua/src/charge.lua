@@ -1,6 +1,6 @@
 -- An algorithm is a module, named by its code in keys. It works on one budget at a time: `open` reads
--- the budget into the module's own variables, and the other functions act on those. A new table for
--- each check would read the same, and cost Redis a tenth more. No algorithm stores anything.
+-- the budget into the module's own variables, and the other functions act on those. No algorithm stores
+-- anything. shortcut.lua says what it asks of `open`, `spend`, `outlook` and `pack`.
 --
 -- open(plan, value, time, key, side)  -> room, which is what can be spent; below zero in an overdraft.
 --                                        Time stays at the budget's latest change if that is later.
@@ -16,16 +16,13 @@
 -- window_end()                        -> the end of the open window, with which its holds end too
 -- most_to_owe()                       -> the largest charge whose overdraft ends within one period
 
--- Stores the open budget. Leaving an expiry as it is saves a quarter of a check. Light traffic can
--- afford to set it anyway, which mends at once a key that has lost its own.
-local function save(key, value, expires, old_expiry)
-  values[key] = value
-  if expires ~= old_expiry or is_light == 1 then expiries[key] = expires end
-end
-
--- The operation that nearly every check is: spends plan.cost if it fits, or only says so if plan.is_dry.
+-- The operation that most checks are: spends plan.cost if it fits, or only says so if plan.is_dry.
 -- In: a plan, and the check's two keys, as for every operation. Out: whether it was admitted.
 local function charge(plan, key, side)
+  local shortcut, is_charged = not (values[side] or lists and lists[key]) and plan.shortcut, false
+  --#shortcut
+  if is_charged then return true end
+
   local algorithm, cost = plan.algorithm, plan.cost
   local held = plan.has_holds and values[side] and use('holds').held(plan, key, side) or 0
   local room = algorithm.open(plan, values[key], now, key, side)

@@ -43,7 +43,7 @@ end
 local function charge_many(plan, key, side)
   local algorithm = plan.algorithm
   local wanted
-  wanted, cursor = decode('<d', ARGV[1], cursor)
+  wanted, cursor = decode('<d', arguments, cursor)
   local held_units = held(plan, key, side)
   local room = algorithm.open(plan, values[key], now, key, side)
   local fitting = math.max(math.min(wanted, floor((room - held_units) / plan.cost)), 0)
@@ -62,7 +62,7 @@ end
 -- Details: the refund; whether that is the whole charge; the extra; and the charge's time and receipt.
 local function settle(plan, key, side)
   local amount, is_all, extra, charged_at, stamp, mark
-  amount, is_all, extra, charged_at, stamp, mark, cursor = decode('<dddddd', ARGV[1], cursor)
+  amount, is_all, extra, charged_at, stamp, mark, cursor = decode('<dddddd', arguments, cursor)
   held(plan, key, side)
   refund(plan, key, amount, stamp, mark, is_all == 1)
   admit_spent(plan, key, side, extra, spend_at(plan, key, extra, now))
@@ -74,7 +74,7 @@ end
 local function write_back(plan, key, side)
   local algorithm = plan.algorithm
   local units, time
-  units, time, cursor = decode('<dd', ARGV[1], cursor)
+  units, time, cursor = decode('<dd', arguments, cursor)
   time = math.min(time, now)
   held(plan, key, side)
 
@@ -92,7 +92,7 @@ end
 -- Deletes a budget and what is kept beside it. Details: the key of its holds, or 0.
 local function reset(plan, key, side)
   local holds_key
-  holds_key, cursor = decode('<d', ARGV[1], cursor)
+  holds_key, cursor = decode('<d', arguments, cursor)
   for _, deleted in ipairs({ key, side, holds_key }) do
     if deleted > 0 then values[deleted], expiries[deleted] = '', now end
   end

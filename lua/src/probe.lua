@@ -15,7 +15,7 @@ local function probe(_, key)
     error("ratelimit: this server's Lua cannot hold the 48-bit integers that limits are counted in", 0)
   end
 
-  local name = KEYS[key]
+  local name = names[key]
   call('SET', name, '', 'PX', '1000')
   call('SETRANGE', name, '0', ' ')
   call('EXISTS', name)

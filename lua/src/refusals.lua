@@ -1,5 +1,8 @@
 -- Decides whether and why a charge is refused, once it is known that it may be.
 
+-- The reasons are below zero, which tells a refusal from an admission's stamp.
+local EXCEEDED, BANNED, TOO_COSTLY, RESERVED = -1, -2, -3, -4
+
 -- In:  the plan, whose budget is open; the side key; the budget's room, and how much of that is held.
 -- Out: the reason and the end of the wait, or nothing if the charge is admitted after all.
 local function judge(plan, side, room, held)
@@ -14,7 +17,8 @@ local function judge(plan, side, room, held)
   if ready_at then return EXCEEDED, ready_at end
 end
 
--- In: as for `judge`. Out: whether the charge is refused, in which case that has been answered.
+-- In:  as for `judge`.
+-- Out: whether the charge is refused. If so, it is answered: the reason, the room, the end of the wait.
 local function refuse(plan, side, room, held)
   local reason, wait_end = judge(plan, side, room, held)
   if not reason then return false end

@@ -16,7 +16,7 @@ end
 local function reserve(plan, key, side)
   local algorithm = plan.algorithm
   local id, wanted, life, patience
-  id, wanted, life, patience, cursor = decode('<dddd', ARGV[1], cursor)
+  id, wanted, life, patience, cursor = decode('<dddd', arguments, cursor)
   local is_admitted, units = charge(plan, key, side), 0
 
   if is_admitted and plan.has_holds then
@@ -68,7 +68,7 @@ end
 -- Answer: an admission, and how many units stand charged.
 local function report(plan, key, side)
   local id, used, time
-  id, used, time, cursor = decode('<ddd', ARGV[1], cursor)
+  id, used, time, cursor = decode('<ddd', arguments, cursor)
   time = math.min(time, now)
   local hold = take(side, id)
   book.held(plan, key, side)

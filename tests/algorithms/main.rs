@@ -5,6 +5,7 @@ mod harness;
 
 mod cases;
 mod keys;
+mod late_refunds;
 mod long_logs;
 mod model;
 mod properties;

@@ -8,7 +8,7 @@ use crate::harness::{ms, options, secs};
 use crate::{START, decision, limiter, time};
 
 /// Little-endian fields, each with its width.
-fn bytes(fields: &[(u64, usize)]) -> Vec<u8> {
+pub fn bytes(fields: &[(u64, usize)]) -> Vec<u8> {
     fields.iter().flat_map(|(value, width)| value.to_le_bytes().into_iter().take(*width)).collect()
 }
 

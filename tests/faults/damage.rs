@@ -1,5 +1,7 @@
 //! A Redis that works, but holds or forgets what it should not.
 
+use std::time::Instant;
+
 use futures_util::future::join_all;
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -36,6 +38,37 @@ async fn with_rule(redis: &Redis, clock: &TestClock, limit: Limit) -> RateLimite
     RateLimiter::builder(options).clock(clock.clone()).limit(limit).build().await.unwrap()
 }
 
+/// A test clock adds this to every expiry, so that real time cannot end a key early.
+const GRACE: i64 = 3_600_000;
+
+/// Every key that was written after `since` lasts for at least `needed` milliseconds, and at most two periods.
+fn assert_expiries(redis: &Redis, since: Instant, needed: i64, case: &str) {
+    for key in redis.keys() {
+        let lasts = redis.get::<i64>(&format!("PTTL {key}")) - GRACE;
+        let least = needed - since.elapsed().as_millis() as i64 - 2;
+        assert!((least..=120_000).contains(&lasts), "{key} lasts {lasts} ms, and is needed for {needed}: {case}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_lasts_until_its_budget_is_whole_and_at_most_two_periods() {
+    let redis = Redis::start();
+    // Enough charges for a log to become a list, and then to outlast its first expiry.
+    for algorithm in ALGORITHMS.into_iter().filter(|algorithm| *algorithm != Algorithm::Concurrency) {
+        redis.run("FLUSHALL");
+        let (clock, limit) = (TestClock::new(), Limit::named("rule").algorithm(algorithm).calls(190));
+        let limit = if algorithm == Algorithm::Hybrid { limit.burst(150) } else { limit };
+        let limiter = with_rule(&redis, &clock, limit).await;
+        for step in 0..320 {
+            clock.advance(ms(397));
+            let started = Instant::now();
+            let permit = limiter.check("rule", "alice", 1).await.unwrap();
+            let needed = permit.status_of("rule").unwrap().reset().duration_since(clock.now()).unwrap();
+            assert_expiries(&redis, started, needed.as_millis() as i64, &format!("{algorithm}, step {step}"));
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_bad_key_heals_and_its_neighbours_are_unaffected() {
     let damages =
@@ -51,15 +84,13 @@ async fn a_bad_key_heals_and_its_neighbours_are_unaffected() {
             redis.run(&format!("DEL {key}"));
             redis.run(&damage.replace('$', &key));
         }
+        let started = Instant::now();
         let results =
             join_all(["a", "b", "bad", "c", "d", "bad", "e", "bad"].map(|caller| limiter.check("rule", caller, 1)))
                 .await;
         let admitted: Vec<_> = results.iter().map(Result::is_ok).collect();
         assert_eq!(admitted, [true, true, true, true, true, true, true, false], "{algorithm} after {damage}");
-        assert!(
-            redis.keys().iter().all(|key| redis.get::<i64>(&format!("PTTL {key}")) > 0),
-            "{algorithm} after {damage}"
-        );
+        assert_expiries(&redis, started, 60_000, &format!("{algorithm} after {damage}"));
     }
 }
 
@@ -72,8 +103,10 @@ async fn a_key_that_has_lost_its_expiry_gets_one_back_and_keeps_its_count() {
         let _held = limiter.check("rule", "alice", 1).await.unwrap();
         let key = redis.keys().remove(0);
         redis.run(&format!("PERSIST {key}"));
+        let started = Instant::now();
         let permit = limiter.check("rule", "alice", 1).await.unwrap();
-        assert!(permit.remaining() == Some(3) && redis.get::<i64>(&format!("PTTL {key}")) > 0, "{algorithm}");
+        assert_eq!(permit.remaining(), Some(3), "{algorithm}");
+        assert_expiries(&redis, started, 60_000, &algorithm.to_string());
     }
 }
 
@@ -82,7 +115,7 @@ async fn a_key_that_has_lost_its_expiry_gets_one_back_and_keeps_its_count() {
 async fn no_mutation_of_stored_state_fails_a_batch() {
     let rounds = std::env::var("FUZZ_ROUNDS").map_or(150, |rounds| rounds.parse().unwrap());
     let (redis, mut random) = (Redis::start(), TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-    for (algorithm, entries) in ALGORITHMS.into_iter().flat_map(|algorithm| [(algorithm, 3), (algorithm, 260)]) {
+    for (algorithm, entries) in ALGORITHMS.into_iter().flat_map(|algorithm| [(algorithm, 3), (algorithm, 380)]) {
         redis.run("FLUSHALL");
         let (clock, limit) = (TestClock::new(), Limit::named("rule").algorithm(algorithm).calls(400));
         let limit = if algorithm == Algorithm::Hybrid { limit.burst(300) } else { limit };
@@ -92,6 +125,9 @@ async fn no_mutation_of_stored_state_fails_a_batch() {
             clock.advance(ms(50));
             permits.push(limiter.check("rule", "alice", 1).await.unwrap());
         }
+        // So that a long log has notes of late refunds.
+        permits.iter().step_by(50).skip(1).for_each(|permit| permit.settle(0));
+        limiter.peek("rule", "alice").await.unwrap();
         let (key, then) = (redis.keys().remove(0), clock.now());
         let is_list = redis.get::<String>(&format!("TYPE {key}")) == "list";
         let sound: Vec<Vec<u8>> =
@@ -121,7 +157,9 @@ async fn no_mutation_of_stored_state_fails_a_batch() {
 
             clock.advance(ms(random.random_range(0..70_000)));
             refundable.settle(random.random_range(0..3));
-            permits.pop().into_iter().for_each(|permit| permit.settle(0));
+            if !permits.is_empty() {
+                permits.swap_remove(random.random_range(0..permits.len())).settle(0);
+            }
             let results = join_all([0, 1, 200, 400].map(|cost| limiter.check("rule", "alice", cost))).await;
             let is_answered = results.into_iter().map(reason).all(|reason| reason != Some(Reason::Unavailable));
             assert!(

@@ -15,7 +15,7 @@ local function open(its_plan, value, _, _, side)
   -- A total that starts from the time is not mistaken for that of an entry which has lapsed.
   has_entry, held, taken = false, 0, now * 128 % TOTALS
   if side then room = sliding_log.open(plan, values[side], now, side) end
-  if not value or #value % ENTRY_SIZE ~= 1 or string.byte(value) ~= FORMAT then return room end
+  if not value or #value % ENTRY_SIZE ~= 1 or byte(value) ~= FORMAT then return room end
 
   local kept = {}
   for at = 2, #value, ENTRY_SIZE do
@@ -65,7 +65,7 @@ end
 -- Whatever it has been given since that charge, it holds too.
 local function places(its_plan, key, side)
   local stated, asked, heard
-  stated, asked, heard, cursor = decode('<ddd', ARGV[1], cursor)
+  stated, asked, heard, cursor = decode('<ddd', arguments, cursor)
   open(its_plan, values[key], now, key, side)
   if has_entry then stated = stated + math.min(asked, (taken - heard) % TOTALS) end
   room, held = room + held - stated, stated

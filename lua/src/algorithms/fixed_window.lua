@@ -7,8 +7,9 @@ local plan, since, closes, count, is_stored
 local function end_of_window_at(time)
   local period, anchor = plan.period, plan.anchor or 0
   if anchor == 'first' then anchor = time end
-  if period == 0 then return use('calendar').cycle_end(time, anchor, plan.zone or 0) end
-  return time - (time - anchor) % period + period
+  local ends = period > 0 and time - (time - anchor) % period + period
+  if not ends then ends = use('calendar').cycle_end(time, anchor, plan.zone or 0) end
+  return ends
 end
 
 -- A stored window runs to its own end, whatever the anchor has become.
@@ -17,7 +18,10 @@ local function open(its_plan, value, time)
   local format
   if value and #value == SIZE then format, since, closes, count = decode(STATE, value) end
   is_stored = format == FORMAT and time < closes and closes < FUTURE
-  if not is_stored then since, closes, count = time, end_of_window_at(time), 0 end
+  if not is_stored then
+    since, count = time, 0
+    closes = end_of_window_at(time)
+  end
   return plan.calls - count
 end
 
@@ -30,7 +34,8 @@ local function outlook()
 end
 
 local function spend(cost)
-  count = count + cost < MOST and count + cost or MOST
+  count = count + cost
+  if count > MOST then count = MOST end
   return since, 0
 end
 

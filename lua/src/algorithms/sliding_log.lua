@@ -7,24 +7,13 @@
 local HEADER, HEADER_SIZE = '<BI6I6I3I5I5', 26
 -- A log that could have more entries than this keeps coarser time.
 local LONGEST = 1000000
-
--- MGET answers the same for a list as for no key. One EXISTS usually rules lists out.
-local absent
-for _, key in ipairs({ string.byte(log_keys, 1, -1) }) do
-  if not stored[key] then
-    absent = absent or {}
-    absent[#absent + 1] = KEYS[key]
-  end
-end
-if absent and call('EXISTS', unpack(absent)) > 0 then use('chunks').find() end
+local TOTALS = 2 ^ 40
 
 -- The open log. The files in log/ work on it too.
 local log = {
-  plan = false, key = 0, time = 0,
-  -- The size of an entry, and the format of a header with one.
-  size = 0, format = '',
-  -- The stored string, how many bytes come before its entries, and how many of those it has itself.
-  value = false, start = 0, in_value = 0,
+  period = 0, calls = 0, key = 0, time = 0,
+  -- The stored string, how many bytes come before its entries, their size, and how many it has itself.
+  value = false, start = 0, size = 0, in_value = 0,
   -- The header, without the entries that have expired.
   last = 0, oldest = 0, count = 0, base = 0, total = 0,
   -- What those entries add up to, and what `spend` has added since.
@@ -33,71 +22,85 @@ local log = {
   stored_last = false,
 }
 
+-- Drops the entries up to `horizon`. Steady traffic has only a few, and those need no search.
+local function expire(horizon)
+  local size, last, oldest, count = log.size, log.last, log.oldest, log.count
+  local fewest = count > log.in_value and count or count > 4 and count - 4 or 1
+  local format = size == 7 and '<I2I5' or size == 8 and '<I3I5' or size == 9 and '<I4I5' or '<I5I5'
+  while oldest <= horizon and count > fewest do
+    count = count - 1
+    oldest, log.base = decode(format, log.value, log.start + (count - 1) * size + 1)
+    oldest = last - (last - oldest) % 256 ^ (size - 5)
+  end
+  log.oldest, log.count = oldest, count
+  if oldest <= horizon then use('log_entries').expire(horizon) end
+end
+
 local function open(plan, value, time, key)
-  local period = plan.period
-  if plan ~= log.plan then
-    local time_size = period <= 2 ^ 16 and 2 or period <= 2 ^ 24 and 3 or period <= 2 ^ 32 and 4 or 5
-    log.plan, log.size = plan, time_size + 5
-    log.format = time_size == 2 and '<BI6I6I3I5I5I2I5' or HEADER .. 'I' .. sub('12345', time_size, time_size) .. 'I5'
-  end
+  local period, length = plan.period, value and #value or 0
+  log.period, log.calls = period, plan.calls
+  log.key, log.value = key, value
+  log.start, log.added = HEADER_SIZE, 0
+  log.size = period <= 2 ^ 16 and 7 or period <= 2 ^ 24 and 8 or period <= 2 ^ 32 and 9 or 10
 
-  local start, length, list = HEADER_SIZE, value and #value or 0, lists and lists[key]
-  local format, last, oldest, count, base, total
-  if length >= start then format, last, oldest, count, base, total = decode(HEADER, value) end
-  if format == BUCKET_FORMAT and length >= BUCKET_SIZE + start then
-    start = BUCKET_SIZE + start
-    format, last, oldest, count, base, total = decode(HEADER, value, BUCKET_SIZE + 1)
+  local format
+  if length >= HEADER_SIZE then
+    format, log.last, log.oldest, log.count, log.base, log.total = decode(HEADER, value)
   end
-  local in_value = (length - start) / log.size
-  local is_sound = format == FORMAT and last < FUTURE and oldest <= last
-    and (count == in_value or list and list.exists and count > in_value and in_value % 1 == 0)
-  if list and is_sound and not list.chunks then is_sound = use('chunks').measure(list, count - in_value) end
+  if format == BUCKET_FORMAT and length >= BUCKET_SIZE + HEADER_SIZE then
+    log.start = BUCKET_SIZE + HEADER_SIZE
+    format, log.last, log.oldest, log.count, log.base, log.total = decode(HEADER, value, BUCKET_SIZE + 1)
+  end
+  log.in_value = (length - log.start) / log.size
 
-  if is_sound and last > time then time = last end
-  log.key, log.time, log.value, log.start, log.added, log.stored_last = key, time, value, start, 0, is_sound and last
-  if not is_sound or count == 0 or last <= time - period then
-    log.last, log.oldest, log.count, log.base, log.total, log.in_value, log.spent = time, time, 0, 0, 0, 0, 0
-    return plan.calls
+  local list = lists and lists[key]
+  if list and format == FORMAT then format = use('chunks').holds(list, log.count, log.in_value) and FORMAT end
+  if format == FORMAT and (list or log.count == log.in_value) and log.last < FUTURE and log.oldest <= log.last then
+    log.stored_last = log.last
+    if log.last > time then time = log.last end
+  else
+    log.stored_last, log.count = false, 0
   end
+  log.time = time
 
-  log.last, log.oldest, log.count, log.base, log.total, log.in_value = last, oldest, count, base, total, in_value
-  if oldest <= time - period then
-    use('log_entries').expire(time - period)
-    base = log.base
+  local horizon = time - period
+  if log.count == 0 or log.last <= horizon then
+    log.last, log.oldest, log.count, log.base, log.total, log.in_value = time, time, 0, 0, 0, 0
+  elseif log.oldest <= horizon then
+    expire(horizon)
   end
-  local spent = (total - base) % (MOST + 1)
-  if list and list.late then spent = math.max(spent - use('late_refunds').since(list, log.oldest), 0) end
-  log.spent = spent
-  return plan.calls - spent
+  log.spent = (log.total - log.base) % TOTALS
+  if list and list.late then log.spent = math.max(log.spent - use('late_refunds').since(list, log.oldest), 0) end
+  return log.calls - log.spent
 end
 
 local function ready_at(cost)
-  return use('log_entries').last_in_the_way(log.plan.calls - cost) + log.plan.period
+  return use('log_entries').last_in_the_way(log.calls - cost) + log.period
 end
 
 -- Out: the milliseconds for which one entry stands.
 local function grain()
-  local plan = log.plan
-  return (plan.calls > LONGEST or log.count >= LONGEST) and math.ceil(plan.period / LONGEST) or 1
+  local is_coarse = log.period > LONGEST and (log.calls > LONGEST or log.count >= LONGEST)
+  return is_coarse and (log.period + -log.period % LONGEST) / LONGEST or 1
 end
 
 local function spend(cost)
-  if log.plan.period > LONGEST and grain() > 1 then use('log_entries').coarsen(grain()) end
-  local most = MOST - (log.total - log.base) % (MOST + 1)
+  if log.period > LONGEST then
+    local length = grain()
+    local shares_an_entry = log.count > 0 and log.last < log.time and log.last >= log.time - log.time % length
+    if shares_an_entry then use('log_entries').move_newest_up() end
+  end
+  local most = MOST - (log.total - log.base) % TOTALS
   log.added = cost < most and cost or most
   return log.time, 0
 end
 
 local function outlook()
-  local period = log.plan.period
-  if log.spent == 0 then
-    local whole_at = log.added > 0 and log.time + period or log.time
-    return whole_at, whole_at
-  end
+  local whole_at = log.added > 0 and log.time + log.period or log.spent > 0 and log.last + log.period or log.time
   -- A late refund can leave an entry with nothing in it.
-  local list = lists and lists[log.key]
-  local first = list and list.late and use('log_entries').last_in_the_way(log.spent - 1) or log.oldest
-  return (log.added > 0 and log.time or log.last) + period, first + period
+  local first, list = log.oldest, lists and lists[log.key]
+  if list and list.late and log.spent > 0 then first = use('log_entries').last_in_the_way(log.spent - 1) end
+  return whole_at, log.spent > 0 and first + log.period or whole_at
 end
 
 local function refund(amount, stamp)
@@ -107,29 +110,28 @@ end
 -- In: Hybrid's bucket, which goes in front. The expiry is on a grid of periods, so that most writes
 -- leave it as it is.
 local function pack(front)
-  local period, last, count, total, added = log.plan.period, log.last, log.count, log.total, log.added
-  local in_value, start = log.in_value, log.start
-  if count < in_value then in_value = count end
-  local entries = in_value > 0 and sub(log.value, start + 1, start + in_value * log.size) or ''
+  local period, size, last, count, total = log.period, log.size, log.last, log.count, log.total
+  local length = (count < log.in_value and count or log.in_value) * size
+  local entries = length > 0 and sub(log.value, log.start + 1, log.start + length) or ''
 
   -- Packing keeps the low bytes, which is the modulo that times and totals are stored in.
   local head
-  if added > 0 and (count == 0 or last < log.time) then
+  if log.added > 0 and (count == 0 or last < log.time) then
+    local header_and_entry = size == 7 and '<BI6I6I3I5I5I2I5' or size == 8 and '<BI6I6I3I5I5I3I5'
+      or size == 9 and '<BI6I6I3I5I5I4I5' or '<BI6I6I3I5I5I5I5'
     last, count = log.time, count + 1
-    head = encode(log.format, FORMAT, last, log.oldest, count, log.base, total + added, last, total)
+    head = encode(header_and_entry, FORMAT, last, log.oldest, count, log.base, total + log.added, last, total)
   else
-    head = encode(HEADER, FORMAT, last, log.oldest, count, log.base, total + added)
+    head = encode(HEADER, FORMAT, last, log.oldest, count, log.base, total + log.added)
   end
-  local value = front and front .. head .. entries or head .. entries
 
-  local stored_last = log.stored_last
-  local old_expiry = stored_last and stored_last - stored_last % period + 2 * period
-  if (count > CHUNK or lists and lists[log.key]) and use('chunks').prepare(log.key, log.size) then old_expiry = nil end
-  return value, last - last % period + 2 * period, old_expiry
+  local old_expiry = log.stored_last and log.stored_last - log.stored_last % period + 2 * period
+  if count > CHUNK or lists and lists[log.key] then old_expiry = use('chunks').prepare(log.key, size) and old_expiry end
+  return front and front .. head .. entries or head .. entries, last - last % period + 2 * period, old_expiry
 end
 
 local function has_passed(time)
-  return now >= time + log.plan.period
+  return now >= time + log.period
 end
 
 return {

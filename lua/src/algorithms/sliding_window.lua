@@ -1,6 +1,6 @@
 -- SlidingWindow. State: the times of the first charge and the latest change, the count in that change's
 -- window, and the count in the window before.
-local STATE, SIZE, muldiv = '<BI6I6I5I5', 23, use('muldiv')
+local STATE, SIZE = '<BI6I6I5I5', 23
 
 -- `opened` is the start of the window that holds `time`, and `room` is what is left then.
 local period, calls, since, time, opened, current, previous, room, old_expiry
@@ -31,8 +31,10 @@ end
 
 -- The count that must fade is the last window's or, once this one closes, this one's.
 local function ready_at(cost)
-  if current + cost <= calls then return opened + period - muldiv(period, calls - current - cost, previous) end
-  return opened + 2 * period - muldiv(period, calls - cost, current)
+  local fading, may_stay, gone_at = previous, calls - current - cost, opened + period
+  if may_stay < 0 then fading, may_stay, gone_at = current, calls - cost, gone_at + period end
+  local early_by = muldiv(period, may_stay, fading)
+  return gone_at - early_by
 end
 
 local function spend(cost)
@@ -41,8 +43,12 @@ local function spend(cost)
 end
 
 local function outlook()
-  if room >= calls then return time, time end
-  return opened + (current > 0 and 2 or 1) * period, ready_at(room > 0 and room + 1 or calls > 0 and 1 or 0)
+  local whole_at, more_at = time, time
+  if room < calls then
+    whole_at = opened + (current > 0 and 2 or 1) * period
+    more_at = ready_at(room >= 0 and room + 1 or 0)
+  end
+  return whole_at, more_at
 end
 
 local function refund(amount, stamp, charged_at)

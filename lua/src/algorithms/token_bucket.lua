@@ -2,10 +2,10 @@
 -- State: the times of the first charge, the latest change and the expiry; `burst` at that change; the
 -- debt in whole tokens and in 1/period parts of one; a running total of all charges; and the debt that
 -- a lowered `burst` has set aside. Hybrid keeps its log behind this, in the same string.
-local STATE, muldiv = '<BI6I6I6I5I5I5I6I5', use('muldiv')
+local STATE = '<BI6I6I6I5I5I5I6I5'
 local TOTALS = 2 ^ 48
 -- A huge debt with a slow refill must still give times that fit in six bytes.
-local LONGEST = 36500 * DAY
+local LONGEST = 36500 * 86400000
 
 -- `whole_at` is when the debt is repaid, once that has been worked out.
 local period, calls, burst, since, time, old_expiry, debt, parts, total, aside, whole_at
@@ -37,8 +37,7 @@ end
 
 -- Out: when `tokens`, and the parts of one that are owed, will have been refilled.
 local function refilled_at(tokens)
-  local wait, remainder = 0, 0
-  if tokens > 0 then wait, remainder = muldiv(tokens, period, calls) end
+  local wait, remainder = muldiv(tokens, period, calls)
   remainder = remainder + parts
   wait = wait + (remainder + -remainder % calls) / calls
   return time + (wait < LONGEST and wait or LONGEST)
@@ -49,15 +48,18 @@ local function ready_at(cost)
 end
 
 local function spend(cost)
-  debt, total = debt + cost < MOST and debt + cost or MOST, (total + cost) % TOTALS
+  debt, total = debt + cost, (total + cost) % TOTALS
+  if debt > MOST then debt = MOST end
   whole_at = refilled_at(debt)
   return time, total
 end
 
 local function outlook()
-  local whole = whole_at or refilled_at(debt)
-  if parts > 0 then return whole, refilled_at(0) end
-  return whole, debt > 1 and time + (period + -period % calls) / calls or whole
+  if not whole_at then
+    whole_at = refilled_at(debt)
+  end
+  local next_token = parts > 0 and parts or debt > 0 and period or 0
+  return whole_at, time + (next_token + -next_token % calls) / calls
 end
 
 -- Refill may have repaid the charge already, and giving it back again would erase someone else's.
@@ -85,8 +87,11 @@ end
 
 -- The expiry is on a grid of periods, so that most writes leave it as it is.
 local function pack()
-  local expires, whole = old_expiry, whole_at or refilled_at(debt)
-  if not expires or expires < whole then expires = whole + -whole % period end
+  if not whole_at then
+    whole_at = refilled_at(debt)
+  end
+  local expires = old_expiry
+  if not expires or expires < whole_at then expires = whole_at + -whole_at % period end
   return encode(STATE, BUCKET_FORMAT, since, time, expires, burst, debt, parts, total, aside), expires, old_expiry
 end
 

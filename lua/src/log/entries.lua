@@ -8,10 +8,10 @@ local TIMES = { [7] = 2 ^ 16, [8] = 2 ^ 24, [9] = 2 ^ 32, [10] = 2 ^ 40 }
 -- Out: an entry's time, and the running total before it.
 local function entry(index)
   local size, last = log.size, log.last
-  local bytes, at = log.value, log.start + (index - 1) * size
-  if index > log.in_value then
-    local older = index - log.in_value - 1
-    bytes, at = use('chunks').read(log.key, floor(older / CHUNK) + 1, size), older % CHUNK * size
+  local older, bytes, at = index - log.in_value - 1, log.value, log.start + (index - 1) * size
+  if older >= 0 then
+    local in_chunk = older % CHUNK
+    bytes, at = use('chunks').read(log.key, (older - in_chunk) / CHUNK + 1, size), in_chunk * size
   end
   local time, before = decode(FORMATS[size], bytes, at + 1)
   return last - (last - time) % TIMES[size], before
@@ -45,11 +45,15 @@ local function count_after(time)
   return count_passing(is_after, time, guess > 1 and guess - guess % 1 or 1)
 end
 
--- Drops the entries up to `horizon`, which the newest is after.
+-- Drops the entries up to `horizon`, which the newest is after. Steady traffic has only one.
 local function expire(horizon)
-  local count = count_after(horizon)
-  log.count = count > 0 and count or 1
-  log.oldest, log.base = entry(log.count)
+  local count = math.max(log.count - 1, 1)
+  local oldest, base = entry(count)
+  if oldest <= horizon then
+    count = math.max(count_after(horizon), 1)
+    oldest, base = entry(count)
+  end
+  log.count, log.oldest, log.base = count, oldest, base
 end
 
 -- Whether this entry and the newer ones add up to at most `allowed`.
@@ -64,11 +68,11 @@ local function last_in_the_way(allowed)
   return (entry(count_passing(fits, allowed, log.count - 1) + 1))
 end
 
--- Keeps one entry for each `grain` of time. If the newest is in the current one, it moves up to now, so
--- its charges count for a little longer and never for less.
-local function coarsen(grain)
+-- Gives the newest entry the current time, so that a new charge can join it. What it has then counts
+-- for a little longer, and never for less.
+local function move_newest_up()
   local time, size = log.time, log.size
-  if log.count == 0 or log.in_value == 0 or log.last < time - time % grain or log.last == time then return end
+  if log.in_value == 0 then return end
   local _, before = entry(1)
   log.value = encode(FORMATS[size], time, before) .. sub(log.value, log.start + size + 1)
   log.start, log.last = 0, time
@@ -77,5 +81,5 @@ end
 
 return {
   FORMATS = FORMATS, entry = entry, count_after = count_after, expire = expire, last_in_the_way = last_in_the_way,
-  coarsen = coarsen,
+  move_newest_up = move_newest_up,
 }

@@ -34,24 +34,9 @@ local function refund_near(index, amount, is_emptied)
   log.total = (log.total - amount) % TOTALS
 end
 
--- A list that format 1 wrote has no element for notes, and none can be added at its end. Its oldest
--- chunk makes way: those charges join the next entry, and so count for a little longer.
-local function make_way_for_notes()
-  local chunks, size = use('chunks'), log.size
-  local chunk = math.ceil((log.count - log.in_value) / CHUNK) - 1
-  log.count = log.in_value + chunk * CHUNK
-  log.oldest = entry(log.count)
-  chunks.replace(log.key, chunk, sub(chunks.read(log.key, chunk, size), 1, -6) .. encode('<I5', log.base))
-end
-
 -- For an entry in any later chunk.
 local function refund_far(index, amount)
   local chunks, list, size = use('chunks'), lists[log.key], log.size
-  if not chunks.has_room_for_notes(list, log.count - log.in_value) then
-    make_way_for_notes()
-    index = math.min(index, log.count)
-  end
-
   local older = index - log.in_value - 1
   local chunk, newer = floor(older / CHUNK) + 1, older % CHUNK
   local bytes = chunks.read(log.key, chunk, size)
@@ -75,8 +60,10 @@ local function refund(amount, stamp, grain)
 
   if index <= log.in_value + CHUNK then
     refund_near(index, amount, amount == in_entry)
-  else
+  elseif use('chunks').make_room_for_notes(list, log.count - log.in_value) then
     refund_far(index, amount)
+  else
+    return false
   end
   return true
 end

@@ -93,7 +93,7 @@ impl<'a> Call<'a> {
     }
 }
 
-/// `ARGV`, as `lua/src/prelude.lua` describes it.
+/// `ARGV`, as `lua/src/main.lua` describes it.
 fn arguments(header: Header, steps: &[Step<'_>], log_keys: &[u8]) -> [Vec<u8>; 2] {
     let (mut plans, mut checks) = (Vec::<Plan>::new(), Vec::with_capacity(3 * steps.len()));
     for step in steps {
@@ -108,9 +108,15 @@ fn arguments(header: Header, steps: &[Step<'_>], log_keys: &[u8]) -> [Vec<u8>; 2
     let mut bytes = Vec::with_capacity(64 + log_keys.len() + 96 * plans.len());
     let is_probe = steps.iter().any(|step| step.check.op == Op::Probe);
     write_numbers(&mut bytes, [header.now.unwrap_or(0), header.grace, header.cold_since.unwrap_or(0), header.server.0]);
-    bytes.extend([header.in_cluster.into(), header.is_light.into(), is_probe.into(), plans.len() as u8]);
+    bytes.extend([header.in_cluster, header.is_light, is_probe].map(u8::from));
+    let with_rest = || (1..=u8::MAX).zip(&plans).filter(|(_, plan)| plan.has_rest());
+    bytes.extend([plans.len() as u8, with_rest().count() as u8]);
     write_text(&mut bytes, log_keys);
     plans.iter().for_each(|plan| plan.write(&mut bytes));
+    for (number, plan) in with_rest() {
+        bytes.push(number);
+        plan.write_rest(&mut bytes);
+    }
     steps.iter().for_each(|step| write_details(&mut bytes, step.check.op, step.keys, step.times));
     [bytes, checks]
 }

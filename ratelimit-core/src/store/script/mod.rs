@@ -1,4 +1,4 @@
-//! The script's wire format. No other module knows it; `lua/src/prelude.lua` is the other side.
+//! The script's wire format. No other module knows it; `lua/src/main.lua` is the other side.
 
 mod call;
 mod keys;

@@ -16,7 +16,7 @@ pub(super) enum InStack {
     Last = 2,
 }
 
-/// `lua/src/driver.lua` reads the first part of this, and `plans.lua` the rest.
+/// `lua/src/main.lua` reads the first part of this, and `plans.lua` the rest.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Plan {
     cost: u64,
@@ -61,23 +61,27 @@ impl Plan {
     }
 
     pub(super) fn write(&self, bytes: &mut Vec<u8>) {
-        let Terms { algorithm, period, anchor, calls, burst, shadow, ban, cold_debt } = self.terms;
+        let Terms { algorithm, period, calls, burst, cold_debt, .. } = self.terms;
         // A bucket as large as `calls` never binds.
         let is_plain_log = algorithm == Algorithm::Hybrid && burst == calls && cold_debt == 0;
         let period = match period {
             Period::Every(length) => millis(length),
             Period::Month => 0,
         };
-        let is_plain = (self.operation, self.in_stack) == ("charge", InStack::Alone)
-            && (anchor, shadow, ban, cold_debt) == (None, false, 0, 0);
-
         write_text(bytes, if is_plain_log { Algorithm::SlidingLog } else { algorithm }.code().as_bytes());
-        bytes.extend([u8::from(self.side == Some(Side::Holds)), u8::from(is_plain)]);
+        bytes.push((self.side == Some(Side::Holds)).into());
         write_numbers(bytes, [period, calls, burst, self.cost]);
-        if is_plain {
-            return;
-        }
+    }
 
+    /// Whether there is more to it than a lone charge under a simple rule.
+    pub(super) fn has_rest(&self) -> bool {
+        let Terms { anchor, shadow, ban, cold_debt, .. } = self.terms;
+        let is_lone_charge = (self.operation, self.in_stack) == ("charge", InStack::Alone) && self.cost > 0;
+        !is_lone_charge || (anchor, shadow, ban, cold_debt) != (None, false, 0, 0)
+    }
+
+    pub(super) fn write_rest(&self, bytes: &mut Vec<u8>) {
+        let Terms { anchor, shadow, ban, cold_debt, .. } = self.terms;
         let (anchor_time, zone) = match anchor {
             Some(Anchor::At { millis, offset }) => (millis, i64::from(offset) * 60_000),
             Some(Anchor::First) | None => (0, 0),

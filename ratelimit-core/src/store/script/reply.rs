@@ -1,4 +1,4 @@
-//! Reads the script's reply, which `lua/src/answers.lua` describes.
+//! Reads the script's reply, which `lua/src/main.lua` describes.
 
 use crate::rule::Algorithm;
 use crate::store::check::{Check, Op, Outcome, Outcomes, Receipt, Verdict};
@@ -54,22 +54,22 @@ impl<'a> Reply<'a> {
     /// `None` unless `bytes` fit the layout.
     pub(crate) fn new(bytes: &[u8], layout: &'a Layout) -> Option<Self> {
         let (doubles, []) = bytes.as_chunks() else { return None };
-        let mut numbers = doubles.iter().map(|double| f64::from_le_bytes(*double) as i64);
-        let now = numbers.next()? as u64;
+        let (now, numbers) = doubles.split_first()?;
+        let mut reader = Reader { numbers: numbers.iter(), now: f64::from_le_bytes(*now) as u64, mark: 0, whole_at: 0 };
         let mut steps = Vec::with_capacity(layout.shapes.len());
         for shape in &layout.shapes {
-            let outcome = read_answer(&mut numbers, now)?;
+            let outcome = reader.answer()?;
             steps.push(match *shape {
                 Shape::Answer => Step::One { outcome, amount: 0 },
-                Shape::AnswerAndAmount => Step::One { outcome, amount: numbers.next()? as u64 },
+                Shape::AnswerAndAmount => Step::One { outcome, amount: reader.number()? as u64 },
                 Shape::Many(times) => {
-                    let admitted = numbers.next()? as u64;
-                    let refusal = if admitted < times.into() { Some(read_answer(&mut numbers, now)?) } else { None };
+                    let admitted = reader.number()? as u64;
+                    let refusal = if admitted < times.into() { Some(reader.answer()?) } else { None };
                     Step::Many { admission: outcome, admitted, refusal }
                 }
             });
         }
-        numbers.next().is_none().then_some(Self { layout, steps })
+        reader.number().is_none().then_some(Self { layout, steps })
     }
 
     /// The outcomes of the job that was at `index` in the call.
@@ -103,21 +103,38 @@ impl<'a> Reply<'a> {
     }
 }
 
-/// An admission starts with its stamp, and a refusal with its reason, which is below zero.
-fn read_answer(numbers: &mut impl Iterator<Item = i64>, now: u64) -> Option<Outcome> {
-    let verdict = match numbers.next()? {
-        stamp @ 0.. => {
-            Verdict::Admitted(Receipt { time: now, stamp: stamp as u64, mark: numbers.next()?, ..Receipt::default() })
+struct Reader<'a> {
+    numbers: std::slice::Iter<'a, [u8; 8]>,
+    now: u64,
+    /// These two are those of the last admission.
+    mark: i64,
+    whole_at: u64,
+}
+
+impl Reader<'_> {
+    fn number(&mut self) -> Option<f64> {
+        self.numbers.next().map(|bytes| f64::from_le_bytes(*bytes))
+    }
+
+    /// An admission starts with its stamp, and a refusal with its reason, which is below zero.
+    fn answer(&mut self) -> Option<Outcome> {
+        let (first, room, more_at) = (self.number()?, self.number()? as i64, self.number()? as u64);
+        if first.fract() > 0.0 {
+            (self.mark, self.whole_at) = (self.number()? as i64, self.number()? as u64);
         }
-        -1 => Verdict::Exceeded,
-        -2 => Verdict::Banned,
-        -3 => Verdict::TooCostly,
-        -4 => Verdict::Reserved,
-        _ => return None,
-    };
-    let (room, reset) = (numbers.next()?, numbers.next()? as u64);
-    let more_at = if let Verdict::Admitted(_) = verdict { numbers.next()? as u64 } else { reset };
-    Some(Outcome { verdict, room, reset, more_at, reserved: 0, now })
+        let (verdict, reset) = match first as i64 {
+            stamp @ 0.. => {
+                let receipt = Receipt { time: self.now, stamp: stamp as u64, mark: self.mark, ..Receipt::default() };
+                (Verdict::Admitted(receipt), self.whole_at)
+            }
+            -1 => (Verdict::Exceeded, more_at),
+            -2 => (Verdict::Banned, more_at),
+            -3 => (Verdict::TooCostly, more_at),
+            -4 => (Verdict::Reserved, more_at),
+            _ => return None,
+        };
+        Some(Outcome { verdict, room, reset, more_at, reserved: 0, now: self.now })
+    }
 }
 
 /// What one of `admitted` equal charges would have heard by itself, after `rank` of the others.

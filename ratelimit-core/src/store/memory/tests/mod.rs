@@ -1,5 +1,7 @@
 //! The script's operations as a store gives them, for those that no single public call reaches.
 
+#![allow(clippy::unwrap_used)]
+
 mod anchors;
 mod holds;
 mod late_use;
