@@ -26,7 +26,7 @@ impl LongLog {
         let (redis, clock) = (Redis::start(), TestClock::at(time(START)));
         let limit = Limit::named("rule").algorithm(Algorithm::SlidingLog).calls(CALLS).period(ms(PERIOD));
         let mut options = options(&redis.url());
-        (options.timeout, options.reserve) = (secs(10), false);
+        options.timeout = secs(10);
         let limiter = limiter(options, &clock, [limit]).await;
         let mut permits = Vec::new();
         for offset in permits_at {

@@ -24,11 +24,13 @@ fn time(epoch_millis: u64) -> SystemTime {
 /// 2028-01-01, a leap year's first midnight.
 const START: u64 = 1_830_297_600_000;
 
+/// Every check goes to the script, since what is admitted from a reservation is told up to a second late.
 async fn limiter(
-    options: RateLimiterOptions,
+    mut options: RateLimiterOptions,
     clock: &TestClock,
     limits: impl IntoIterator<Item = Limit>,
 ) -> RateLimiter {
+    options.reserve = false;
     let builder = RateLimiter::builder(options).clock(clock.clone());
     limits.into_iter().fold(builder, |builder, limit| builder.limit(limit)).build().await.unwrap()
 }

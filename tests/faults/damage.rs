@@ -33,7 +33,7 @@ const ALGORITHMS: [Algorithm; 6] = {
 
 async fn with_rule(redis: &Redis, clock: &TestClock, limit: Limit) -> RateLimiter {
     let mut options = options(&redis.url());
-    options.remember_refusals = secs(0);
+    (options.remember_refusals, options.reserve) = (secs(0), false);
     let limit = limit.period(secs(60)).claim("sub").on_error(OnError::Closed);
     RateLimiter::builder(options).clock(clock.clone()).limit(limit).build().await.unwrap()
 }
