@@ -20,7 +20,6 @@ impl Tokens {
         }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn warning(&self) -> Option<String> {
         match *self {}
     }

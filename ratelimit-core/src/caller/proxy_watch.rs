@@ -62,7 +62,6 @@ impl Default for ProxyWatch {
 
 impl ProxyWatch {
     /// The symptom and the lines to add, if it has been seen within the last hour.
-    #[allow(dead_code)]
     pub(crate) fn warning(&self) -> Option<String> {
         let warning = self.seen.lock().warning.clone();
         warning.filter(|(_, at)| at.elapsed() < WARNING_LIFE).map(|(text, _)| text)

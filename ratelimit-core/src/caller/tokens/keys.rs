@@ -1,5 +1,7 @@
 //! Keys, from secrets, PEM and JWKS, and the check of a signature.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER;
 use jsonwebtoken::jwk::{Jwk, KeyOperations, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header};
@@ -57,17 +59,12 @@ impl Allowed {
 /// Calls the crypto backend itself, because `jsonwebtoken::decode` would install one for the whole process.
 pub(super) fn is_signed_by_any(keys: &[Key], token: &str, header: &Header) -> bool {
     let Some((message, signature)) = token.rsplit_once('.') else { return false };
-    let Some(signature) = from_base64url(signature) else { return false };
+    let Ok(signature) = URL_SAFE_NO_PAD.decode(signature) else { return false };
     let may_have_signed = |key: &&Key| key.has_id(header.kid.as_deref()) && key.algorithms.contains(&header.alg);
     keys.iter().filter(may_have_signed).any(|key| {
         let verifier = (DEFAULT_PROVIDER.verifier_factory)(&header.alg, &key.material);
         verifier.is_ok_and(|verifier| verifier.verify(message.as_bytes(), &signature).is_ok())
     })
-}
-
-/// jsonwebtoken offers its decoder only as a way to make a key.
-fn from_base64url(text: &str) -> Option<Vec<u8>> {
-    Some(DecodingKey::from_ed_components(text).ok()?.try_get_as_bytes().ok()?.to_vec())
 }
 
 pub(super) fn from_secret(secret: &Secret, allowed: &Allowed) -> Result<Option<Key>, String> {

@@ -50,7 +50,6 @@ impl Tokens {
     }
 
     /// Why the keys could not be read or fetched, if the last try failed.
-    #[allow(dead_code)]
     pub(crate) fn warning(&self) -> Option<String> {
         self.keyring.problem()
     }
