@@ -1,4 +1,4 @@
-//! The apps. Each allows 100 requests a minute to the address in X-Forwarded-For, sends its rate-limit
+//! The apps. Each holds the scenario's limit against the address in X-Forwarded-For, sends its rate-limit
 //! headers if it has any, and answers with two bytes.
 
 use std::net::IpAddr;
@@ -8,11 +8,14 @@ use actix_extensible_rate_limit::backend::SimpleInputFunctionBuilder;
 use actix_extensible_rate_limit::backend::redis::RedisBackend;
 use actix_governor::{Governor, GovernorConfigBuilder, KeyExtractor, SimpleKeyExtractionError};
 use actix_web::dev::ServiceRequest;
-use actix_web::{App, HttpRequest, HttpServer, Route, web};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, Route, web};
 use ratelimit_actix::{Limit, Permit, Quota, RateLimiter, RateLimiterOptions, rate_limit};
 use serde_json::json;
+use trypema::hybrid::HybridRateLimiterProvider;
+use trypema::redis::RedisKey;
+use trypema::{RateLimit, RateLimitDecision, RateLimiterBuilder, WindowSize};
 
-use crate::{Result, handwritten};
+use crate::{Result, scenarios};
 
 pub const SECRET: &str = "the benchmark's secret, of no value at all";
 const MINUTE: Duration = Duration::from_secs(60);
@@ -41,17 +44,18 @@ handlers! {
     "Hybrid" => hybrid #[rate_limit];
     "SlidingWindow" => sliding_window #[rate_limit(algorithm = SlidingWindow)];
     "stack-of-3" => stack #[rate_limit] #[rate_limit(period = "10m", calls = 500)] #[rate_limit(period = "1h", calls = 1000)];
-    "hot-FixedWindow" => hot_window #[rate_limit(algorithm = FixedWindow, scope = Global, calls = 1_000_000_000)];
-    "hot-Hybrid" => hot_hybrid #[rate_limit(scope = Global, calls = 1_000_000_000)];
     "user-and-global" => mixed #[rate_limit] #[rate_limit(scope = Global, calls = 1_000_000_000)];
     "jwt" => by_token #[rate_limit(scope = PerUser)];
     "tiers" => tiers #[rate_limit(name = "tiers", scope = PerUser, calls = 1)];
     "hooks" => hooks #[rate_limit(key_with = key, quota_with = quota)];
     "per_path" => per_path #[rate_limit(per_path)];
     "month" => month #[rate_limit(name = "month", period = "month")];
+    "anchored" => anchored #[rate_limit(name = "anchored", period = "month", key_with = key, quota_with = billing_day)];
+    "unlimited" => unlimited #[rate_limit(key_with = key, quota_with = no_limit)];
+    "wait" => wait #[rate_limit(wait = "1s")];
     "refunds" => refunds #[rate_limit(count = [401])];
     "Concurrency" => concurrency #[rate_limit(algorithm = Concurrency)];
-    "ban" => ban #[rate_limit(ban = "1h")];
+    "ban" => ban #[rate_limit(ban = "1h", scope = PerIp)];
     "shadow" => shadow #[rate_limit(shadow)];
 }
 
@@ -61,6 +65,16 @@ async fn key(request: &HttpRequest) -> actix_web::Result<Option<String>> {
 
 async fn quota(_: &HttpRequest) -> actix_web::Result<Option<Quota>> {
     Ok(Some(Quota::new(200)))
+}
+
+/// Each customer has a day and an hour of their own.
+async fn billing_day(request: &HttpRequest) -> actix_web::Result<Option<Quota>> {
+    let hours = forwarded_for(request).unwrap_or_default().bytes().map(u64::from).sum::<u64>();
+    Ok(Some(Quota::default().anchor(std::time::UNIX_EPOCH + Duration::from_secs(hours * 3600))))
+}
+
+async fn no_limit(_: &HttpRequest) -> actix_web::Result<Option<Quota>> {
+    Ok(Some(Quota::UNLIMITED))
 }
 
 #[rate_limit(cost = 5)]
@@ -74,7 +88,34 @@ async fn check(limiter: web::Data<RateLimiter>, request: HttpRequest) -> actix_w
     Ok("ok")
 }
 
-pub fn forwarded_for(request: &HttpRequest) -> Option<&str> {
+async fn check_all(limiter: web::Data<RateLimiter>, request: HttpRequest) -> actix_web::Result<&'static str> {
+    let caller = forwarded_for(&request).unwrap_or_default();
+    limiter.check_all([("declared", caller, 1), ("second", caller, 1)]).await?;
+    Ok("ok")
+}
+
+async fn acquire(limiter: web::Data<RateLimiter>, request: HttpRequest) -> actix_web::Result<&'static str> {
+    limiter.acquire("declared", forwarded_for(&request).unwrap_or_default(), 1, Duration::from_secs(1)).await?;
+    Ok("ok")
+}
+
+/// trypema has no HTTP layer, so this is the least that an app would write. It sends no headers.
+async fn trypema(
+    provider: web::Data<HybridRateLimiterProvider>,
+    limit: web::Data<scenarios::Limit>,
+    request: HttpRequest,
+) -> HttpResponse {
+    let caller = forwarded_for(&request).filter(|_| !limit.is_global).unwrap_or("all");
+    let (Ok(key), rate) = (RedisKey::try_from(caller), RateLimit::per_minute_or_panic(limit.calls as f64)) else {
+        return HttpResponse::BadRequest().finish();
+    };
+    match provider.absolute().inc(&key, &rate, 1).await {
+        Ok(RateLimitDecision::Allowed) => HttpResponse::Ok().body("ok"),
+        _ => HttpResponse::TooManyRequests().finish(),
+    }
+}
+
+fn forwarded_for(request: &HttpRequest) -> Option<&str> {
     request.headers().get("x-forwarded-for")?.to_str().ok()
 }
 
@@ -96,17 +137,18 @@ pub fn serve(contender: &str, store: &str, port: u16, workers: usize) -> Result 
             Ok(HttpServer::new(move || $app).workers(workers).bind(("127.0.0.1", port))?.run().await?)
         };
     }
+    let limit = scenarios::Limit::from_env()?;
     let plain = || App::new().route("/", web::get().to(ok));
     actix_web::rt::System::new().block_on(async {
         match contender {
             "none" => run!(plain()),
-            "peer" | "peer-global" => {
+            "peer" => {
                 let connection = peer_redis::aio::ConnectionManager::new(peer_redis::Client::open(store)?).await?;
-                let (backend, is_global) = (RedisBackend::builder(connection).build(), contender == "peer-global");
+                let backend = RedisBackend::builder(connection).build();
                 run!({
-                    let input = match is_global {
-                        true => SimpleInputFunctionBuilder::new(MINUTE, 1_000_000_000).custom_key("all"),
-                        false => SimpleInputFunctionBuilder::new(MINUTE, 100).real_ip_key(),
+                    let input = match limit.is_global {
+                        true => SimpleInputFunctionBuilder::new(MINUTE, limit.calls).custom_key("all"),
+                        false => SimpleInputFunctionBuilder::new(MINUTE, limit.calls).real_ip_key(),
                     };
                     plain().wrap(
                         actix_extensible_rate_limit::RateLimiter::builder(backend.clone(), input.build())
@@ -115,24 +157,25 @@ pub fn serve(contender: &str, store: &str, port: u16, workers: usize) -> Result 
                     )
                 })
             }
-            "actix-limitation" => {
-                let key = |request: &ServiceRequest| forwarded_for(request.request()).map(str::to_owned);
-                let limiter = web::Data::new(
-                    actix_limitation::Limiter::builder(store).key_by(key).limit(100).period(MINUTE).build()?,
-                );
-                run!(plain().wrap(actix_limitation::RateLimiter::default()).app_data(limiter.clone()))
+            "trypema" => {
+                let connection = redis::Client::open(store)?.get_connection_manager().await?;
+                let provider = HybridRateLimiterProvider::builder(connection)
+                    .window_size(WindowSize::minutes_or_panic(1))
+                    .build()?;
+                let (provider, limit) = (web::Data::from(provider), web::Data::new(limit));
+                run!(App::new().app_data(provider.clone()).app_data(limit.clone()).route("/", web::get().to(trypema)))
             }
             "actix-governor" => {
                 let mut config = GovernorConfigBuilder::default().key_extractor(Forwarded).use_headers();
-                let config = config.requests_per_minute(100).burst_size(100).finish().ok_or("a bad quota")?;
+                let config = config
+                    .period(MINUTE / u32::try_from(limit.calls)?)
+                    .burst_size(limit.calls.try_into()?)
+                    .finish()
+                    .ok_or("a bad quota")?;
                 run!(plain().wrap(Governor::new(&config)))
             }
-            script if script.starts_with("script-") => {
-                let limiter = web::Data::new(handwritten::Limiter::new(store, &script["script-".len()..]).await?);
-                run!(App::new().app_data(limiter.clone()).route("/", web::get().to(handwritten::handler)))
-            }
             _ => {
-                let (limiter, contender) = (ours(contender, store).await?, contender.to_owned());
+                let (limiter, contender) = (ours(contender, store, limit).await?, contender.to_owned());
                 route(&contender, &limiter).ok_or(format!("unknown contender {contender}"))?;
                 run!({
                     let routes =
@@ -144,24 +187,28 @@ pub fn serve(contender: &str, store: &str, port: u16, workers: usize) -> Result 
     })
 }
 
-async fn ours(contender: &str, store: &str) -> Result<RateLimiter> {
+async fn ours(contender: &str, store: &str, limit: scenarios::Limit) -> Result<RateLimiter> {
     if contender == "metrics" {
         metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
     }
     let options: RateLimiterOptions = serde_json::from_value(json!({
         "store": if contender == "memory" { "memory://" } else { store },
+        "default_calls": limit.calls,
+        "default_scope": if limit.is_global { "Global" } else { "PerIp" },
         "trusted_proxies": ["127.0.0.1"],
         "jwt": { "secret": SECRET },
         "tier_claim": "plan",
-        "rules": { "tiers": { "tiers": { "pro": { "calls": 100 } } } },
+        "rules": { "tiers": { "tiers": { "pro": { "calls": limit.calls } } } },
     }))?;
-    Ok(RateLimiter::builder(options).limit(Limit::named("declared")).build().await?)
+    Ok(RateLimiter::builder(options).limit(Limit::named("declared")).limit(Limit::named("second")).build().await?)
 }
 
 fn route(contender: &str, limiter: &RateLimiter) -> Option<Route> {
     match contender {
         "middleware" => Some(web::get().to(ok).wrap(limiter.middleware("declared"))),
         "check" => Some(web::get().to(check)),
+        "check_all" => Some(web::get().to(check_all)),
+        "acquire" => Some(web::get().to(acquire)),
         "settle" => Some(web::get().to(settle)),
         "memory" | "metrics" => attribute("Hybrid"),
         _ => attribute(contender),

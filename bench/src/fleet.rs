@@ -33,11 +33,13 @@ fn exactness(rounds: usize) -> Result {
             redis.query::<()>(&redis::cmd("FLUSHALL"))?;
             let start = |_| Server::app(contender, &redis.url(), 1, scenarios::Limit { calls, is_global: false });
             let apps = (0..PROCESSES).map(start).collect::<Result<Vec<_>>>()?;
-            let floods = apps.iter().map(|app| load::start_wrk(app, 16, 3, directory.path())).collect::<Result<Vec<_>>>()?;
+            let floods =
+                apps.iter().map(|app| load::start_wrk(app, 16, 3, directory.path())).collect::<Result<Vec<_>>>()?;
             let counts = floods.into_iter().map(load::Counts::of).collect::<Result<Vec<_>>>()?;
             Ok(counts.iter().map(|counts| counts.requests - counts.refused).sum::<f64>().to_string())
         };
-        let cell = |calls| (0..rounds).map(|_| flood(calls)).collect::<Result<Vec<_>>>().map(|counts| counts.join("; "));
+        let cell =
+            |calls| (0..rounds).map(|_| flood(calls)).collect::<Result<Vec<_>>>().map(|counts| counts.join("; "));
         println!("| {contender} | {} | {} |", cell(1000)?, cell(20_000)?);
     }
     Ok(())
@@ -73,13 +75,16 @@ fn pacing() -> Result {
 /// One of the pacing processes. It prints the store's time of each permit, its checks, and its tasks that got nothing.
 pub fn pace(algorithm: &str, store: &str) -> Result {
     let metrics = metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
-    let limit = Limit::named("vendor").algorithm(algorithm.parse::<Algorithm>()?).calls(RATE).period(Duration::from_secs(1));
+    let limit =
+        Limit::named("vendor").algorithm(algorithm.parse::<Algorithm>()?).calls(RATE).period(Duration::from_secs(1));
     let served = actix_web::rt::System::new().block_on(async {
         let limiter = RateLimiter::builder(RateLimiterOptions::new(store.parse()?)).limit(limit).build().await?;
         let end = Instant::now() + Duration::from_secs(SECONDS);
         let task = async |_| {
             let mut times = Vec::new();
-            while let Ok(permit) = limiter.acquire("vendor", "all", 1, end.saturating_duration_since(Instant::now())).await {
+            while let Ok(permit) =
+                limiter.acquire("vendor", "all", 1, end.saturating_duration_since(Instant::now())).await
+            {
                 let admitted_at = permit.status().map(|status| status.reset() - status.reset_after());
                 let since_epoch = admitted_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
                 times.extend(since_epoch.map(|time| time.as_millis() as u64));

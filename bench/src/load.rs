@@ -1,12 +1,13 @@
 //! One scenario's rounds. Each round runs every contender once, on an empty Redis and a new app.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::Ipv4Addr;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 
 use jsonwebtoken::{EncodingKey, Header};
 
-use crate::scenarios::{Scenario, Store, Verdict};
+use crate::scenarios::{Scenario, Store, Traffic, Verdict};
 use crate::servers::{Server, free_port};
 use crate::{Result, contenders, delay};
 
@@ -29,25 +30,27 @@ pub fn median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 pub fn measure<'a>(scenario: &Scenario, contenders: &[&'a str], rounds: usize, seconds: u32) -> Result<Vec<Row<'a>>> {
-    let nodes = match scenario.store {
-        Store::Redis | Store::Distant => vec![Server::redis(&[])?],
-        Store::Cluster => Server::cluster()?,
-        Store::Down => Vec::new(),
-    };
+    let single = [Server::redis(&[])?];
+    let cluster = if scenario.store == Store::Cluster { Server::cluster()? } else { Vec::new() };
     let store = match scenario.store {
-        Store::Redis => nodes[0].url(),
-        Store::Distant => format!("redis://127.0.0.1:{}", delay::before(nodes[0].port)?),
-        Store::Cluster => format!("redis+cluster://127.0.0.1:{}", nodes[0].port),
+        Store::Redis => single[0].url(),
+        Store::Distant => format!("redis://127.0.0.1:{}", delay::before(single[0].port)?),
+        Store::Cluster => format!("redis+cluster://127.0.0.1:{}", cluster[0].port),
         Store::Down => format!("redis://127.0.0.1:{}", free_port()? + 10_000),
     };
-    let directory = tempfile::tempdir()?;
+    let (directory, contenders) = (tempfile::tempdir()?, single[0].able_to_serve(contenders)?);
     let mut runs = vec![Vec::new(); contenders.len()];
     for _ in 0..rounds {
         for (contender, runs) in contenders.iter().zip(&mut runs) {
+            let (nodes, store) = match scenario.store {
+                Store::Cluster if *contender == "peer" => (&single[..], single[0].url()),
+                Store::Cluster => (&cluster[..], store.clone()),
+                _ => (&single[..], store.clone()),
+            };
             nodes.iter().try_for_each(|node| node.query::<()>(&redis::cmd("FLUSHALL")))?;
-            let app = Server::app(contender, &store, scenario.workers)?;
-            write_requests(directory.path(), scenario, contender)?;
-            runs.push(run(scenario, contender, &app, &nodes, directory.path(), seconds)?);
+            let app = Server::app(contender, &store, scenario.workers, scenario.limit)?;
+            write_requests(directory.path(), headers(scenario, contender)?)?;
+            runs.push(run(scenario, contender, &app, nodes, directory.path(), seconds)?);
         }
     }
     let medians = runs.iter().map(|runs| {
@@ -63,24 +66,70 @@ pub fn measure<'a>(scenario: &Scenario, contenders: &[&'a str], rounds: usize, s
     Ok(contenders.iter().copied().zip(medians).collect())
 }
 
-/// One line of headers for each caller. The addresses are only text in a header.
-fn write_requests(directory: &Path, scenario: &Scenario, contender: &str) -> Result {
+/// The headers of each request. The addresses are only text in a header.
+fn headers(scenario: &Scenario, contender: &str) -> Result<Vec<String>> {
     let key = EncodingKey::from_secret(contenders::SECRET.as_bytes())?;
-    let mut lines = String::new();
-    for caller in 0..scenario.callers {
+    let of_caller = |caller: u32| {
         // An odd factor scatters the callers, and keeps them distinct.
-        lines += &format!(
-            "X-Forwarded-For: {}",
-            Ipv4Addr::from_bits(10 << 24 | caller.wrapping_mul(2_654_435_761) & 0xff_ffff)
-        );
-        if matches!(contender, "jwt" | "tiers") {
+        let address = Ipv4Addr::from_bits(10 << 24 | caller.wrapping_mul(2_654_435_761) & 0xff_ffff);
+        let mut line = format!("X-Forwarded-For: {address}");
+        if contender.starts_with("jwt") || contender.starts_with("tiers") {
             let claims = serde_json::json!({ "sub": caller, "plan": "pro" });
-            lines += &format!("\tAuthorization: Bearer {}", jsonwebtoken::encode(&Header::default(), &claims, &key)?);
+            line += &format!("\tAuthorization: Bearer {}", jsonwebtoken::encode(&Header::default(), &claims, &key)?);
         }
-        lines.push('\n');
-    }
-    std::fs::write(directory.join("requests"), lines)?;
+        Ok(line)
+    };
+    let lines = (0..scenario.callers).map(of_caller).collect::<Result<Vec<_>>>()?;
+    Ok(match scenario.traffic {
+        Traffic::Even => lines,
+        Traffic::Zipf => zipf(scenario.callers).map(|caller| lines[caller].clone()).collect(),
+    })
+}
+
+/// A fixed random sample of callers, long enough that one run seldom goes through it twice.
+fn zipf(callers: u32) -> impl Iterator<Item = usize> {
+    let weights = (1..=callers).scan(0.0, |sum, rank| Some(std::mem::replace(sum, *sum + 1.0 / f64::from(rank))));
+    let starts: Vec<f64> = weights.collect();
+    let total = starts[starts.len() - 1] + 1.0 / f64::from(callers);
+    (0..300_000_u32).map(move |index| {
+        let point = BuildHasherDefault::<DefaultHasher>::default().hash_one(index) as f64 / u64::MAX as f64 * total;
+        starts.partition_point(|start| *start <= point) - 1
+    })
+}
+
+pub fn write_requests(directory: &Path, headers: impl IntoIterator<Item = String>) -> Result {
+    std::fs::write(directory.join("requests"), Vec::from_iter(headers).join("\n"))?;
     Ok(std::fs::write(directory.join("requests.lua"), include_str!("requests.lua"))?)
+}
+
+pub fn start_wrk(app: &Server, connections: u32, seconds: u32, directory: &Path) -> Result<Child> {
+    let mut command = Command::new("wrk");
+    command.args(["-t1", &format!("-c{connections}"), &format!("-d{seconds}s"), "-s", "requests.lua"]);
+    command.args([&format!("http://127.0.0.1:{}/", app.port), "--", "requests"]);
+    Ok(command.current_dir(directory).stdout(Stdio::piped()).spawn()?)
+}
+
+/// What wrk saw. Times are microseconds.
+pub struct Counts {
+    pub requests: f64,
+    pub refused: f64,
+    broken: f64,
+    duration: f64,
+    median: f64,
+    p99: f64,
+}
+
+impl Counts {
+    pub fn of(wrk: Child) -> Result<Self> {
+        let output = String::from_utf8(wrk.wait_with_output()?.stdout)?;
+        let numbers: Vec<f64> = output.lines().last().unwrap_or_default().split(' ').flat_map(str::parse).collect();
+        match numbers[..] {
+            [requests, duration, median, p99, refused, broken] => {
+                Ok(Self { requests, refused, broken, duration, median, p99 })
+            }
+            _ => Err(format!("wrk said: {output}").into()),
+        }
+    }
 }
 
 fn run(
@@ -93,18 +142,10 @@ fn run(
 ) -> Result<Figures> {
     let redis_cpu = || nodes.iter().map(Server::cpu).sum::<Result<f64>>();
     let before = (app.cpu()?, redis_cpu()?);
-    let output = Command::new("wrk")
-        .args(["-t1", &format!("-c{}", scenario.connections), &format!("-d{seconds}s"), "-s", "requests.lua"])
-        .args([&format!("http://127.0.0.1:{}/", app.port), "--", "requests"])
-        .current_dir(directory)
-        .output()?;
+    let Counts { requests, refused, broken, duration, median, p99 } =
+        Counts::of(start_wrk(app, scenario.connections, seconds, directory)?)?;
     let (app_cpu, redis_cpu) = (app.cpu()? - before.0, redis_cpu()? - before.1);
 
-    let output = String::from_utf8(output.stdout)?;
-    let numbers: Vec<f64> = output.lines().last().unwrap_or_default().split(' ').flat_map(str::parse).collect();
-    let [requests, duration, median, p99, refused, broken] = numbers[..] else {
-        return Err(format!("wrk said: {output}").into());
-    };
     let expected = if scenario.verdict == Verdict::Refused && contender != "none" { requests } else { 0.0 };
     if (refused - expected).abs() + broken > requests / 100.0 {
         return Err(format!("{contender}: of {requests} requests, {refused} were refused and {broken} broke").into());

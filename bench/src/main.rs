@@ -2,7 +2,7 @@
 
 mod contenders;
 mod delay;
-mod handwritten;
+mod fleet;
 mod load;
 mod report;
 mod scaling;
@@ -15,25 +15,30 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Result {
     let mut arguments = std::env::args().skip(1);
-    let (mut rounds, mut seconds, mut chart, mut chosen) = (5, 3, None, Vec::new());
+    let (mut rounds, mut seconds, mut chosen) = (5, 3, Vec::new());
     while let Some(argument) = arguments.next() {
         let mut value = || arguments.next().ok_or(format!("{argument} needs a value"));
         match argument.as_str() {
             // How the benchmark starts each app, as a process whose CPU time is its own.
             "--serve" => return contenders::serve(&value()?, &value()?, value()?.parse()?, value()?.parse()?),
+            "--pace" => return fleet::pace(&value()?, &value()?),
             "--rounds" => rounds = value()?.parse()?,
             "--seconds" => seconds = value()?.parse()?,
-            "--chart" => chart = Some(value()?),
             _ => chosen.push(argument),
         }
     }
-    let names: Vec<_> = SCENARIOS.iter().map(|scenario| scenario.name).chain(scaling::NAMES).collect();
+    let names: Vec<_> =
+        SCENARIOS.iter().map(|scenario| scenario.name).chain(fleet::NAMES).chain(scaling::NAMES).collect();
     if chosen.is_empty() {
         chosen = names.iter().map(|name| (*name).to_owned()).collect();
     }
 
     for choice in &chosen {
         let (name, only) = choice.split_once(':').map_or((choice.as_str(), None), |(name, only)| (name, Some(only)));
+        if fleet::NAMES.contains(&name) {
+            fleet::run(name, rounds)?;
+            continue;
+        }
         if scaling::NAMES.contains(&name) {
             scaling::run(name, rounds)?;
             continue;
@@ -43,9 +48,6 @@ fn main() -> Result {
         let contenders = only.map_or(scenario.contenders.to_vec(), |only| only.split(',').collect());
         let rows = load::measure(scenario, &contenders, rounds, seconds)?;
         report::table(scenario, &rows);
-        if let Some(path) = chart.as_ref().filter(|_| name == "admitted") {
-            std::fs::write(path, report::chart(&rows))?;
-        }
     }
     Ok(())
 }

@@ -65,6 +65,7 @@ async fn logs(rounds: usize) -> Result {
 fn options(store: &str) -> Result<RateLimiterOptions> {
     let mut options = RateLimiterOptions::new(store.parse()?);
     options.timeout = Duration::from_secs(10);
+    options.reserve = false;
     Ok(options)
 }
 

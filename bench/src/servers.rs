@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::Result;
+use crate::scenarios::Limit;
 
 pub struct Server {
     pub port: u16,
@@ -38,12 +39,28 @@ impl Server {
         Ok(server)
     }
 
-    pub fn app(contender: &str, store: &str, workers: u32) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
+    /// A contender written `NAME@PROGRAM` is served by that build of the benchmark, such as an earlier commit's.
+    pub fn app(contender: &str, store: &str, workers: u32, limit: Limit) -> Result<Self> {
+        let (contender, mut command) = match contender.split_once('@') {
+            Some((contender, program)) => (contender, Command::new(program)),
+            None => (contender, Command::new(std::env::current_exe()?)),
+        };
         Self::start(|port| {
-            command.args(["--serve", contender, store, &port.to_string(), &workers.to_string()]);
+            command
+                .args(["--serve", contender, store, &port.to_string(), &workers.to_string()])
+                .envs(limit.variables());
             command
         })
+    }
+
+    /// Leaves trypema out where this Redis is too old for it.
+    pub fn able_to_serve<'a>(&self, contenders: &[&'a str]) -> Result<Vec<&'a str>> {
+        let info: String = self.query(redis::cmd("INFO").arg("server"))?;
+        let is_old = ["redis_version:6.", "redis_version:7.0."].iter().any(|version| info.contains(version));
+        if is_old && contenders.contains(&"trypema") {
+            eprintln!("trypema is left out: it needs Redis 7.2, which REDIS_SERVER can name");
+        }
+        Ok(contenders.iter().copied().filter(|contender| !is_old || *contender != "trypema").collect())
     }
 
     pub fn redis(arguments: &[&str]) -> Result<Self> {

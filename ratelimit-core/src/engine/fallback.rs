@@ -75,7 +75,10 @@ impl Dispatcher {
             // Running out of a share is not the caller's fault.
             terms = Terms { ban: 0, cold_debt: 0, ..terms };
         }
-        Check { key: check.key.clone(), terms, op: check.op }
+        // Only the store grants holds.
+        let op =
+            if let Op::Reserve { cost, .. } = check.op { Op::Charge { cost, is_refundable: false } } else { check.op };
+        Check { key: check.key.clone(), terms, op }
     }
 
     /// `judged` has the shares that the question was run against, and their outcomes.
