@@ -67,7 +67,7 @@ fn make_traffic(service: SocketAddr) {
     };
     for second in 0_u32.. {
         let wave = 1.0 + (f64::from(second) / 90.0).cos();
-        let visitor = format!("visitor-{}", second % 200);
+        let visitor = format!("visitor-{}", u32::from(service.port()) + second);
         let calls = [
             ("GET /search", &*visitor, 3),
             ("GET /search", "scraper", (2.0 * wave) as u32),

@@ -78,6 +78,7 @@ fn a_hostile_caller_stays_text_while_being_found_blocked_raised_and_reset() {
     browser.click(&button(REFUSED, "Block"));
     browser.type_in(&field(DIALOG, "note"), &format!("{HOSTILE}{ENTER}"));
     browser.sees(ENTRIES, &format!("{HOSTILE} blocked every rule in "));
+    browser.sees(REFUSED, "blocked search");
     assert_eq!(site.search(HOSTILE, 1), [429]);
     assert_eq!(browser.evaluate("[document.images.length, document.title]"), json!([0, "Rate limits"]));
     browser.click(&button(ENTRIES, "Unblock"));
@@ -182,8 +183,12 @@ fn it_works_by_keyboard_and_a_refresh_keeps_the_focus_and_what_is_typed() {
     // Past the path, Peek, Reset and Override is Block, whose dialog opens on its length.
     browser.press(&format!("{}{ENTER}x{ENTER}", TAB.repeat(5)));
     browser.sees(DIALOG, "The server answered 400");
-    browser.press(&format!("{ESCAPE}{ENTER}{ENTER}"));
-    browser.sees(ENTRIES, "192.0.2.0/24 blocked");
+    browser.press(&format!("{ESCAPE}{ENTER}"));
+    let held_down = json!({ "type": "keyDown", "key": "Enter", "text": "\r", "autoRepeat": true });
+    browser.devtools("Input.dispatchKeyEvent", held_down);
+    assert_eq!(browser.evaluate("document.querySelector('dialog[open] form:not([aria-busy])') !== null"), true);
+    browser.press(&format!("2h{ENTER}"));
+    browser.sees(ENTRIES, "192.0.2.0/24 blocked every rule in 2h");
 
     // Bob's row overtakes Alice's while it has the focus.
     browser.type_in(&button(&format!("{REFUSED}//tr[2]"), "Peek"), TAB);
@@ -192,7 +197,7 @@ fn it_works_by_keyboard_and_a_refresh_keeps_the_focus_and_what_is_typed() {
     browser.sees(&format!("{REFUSED}//tbody/tr[1]"), "user:sub:bob search 10");
     assert_eq!(focused(), "Reset user:sub:bob under search");
 
-    // A second Enter lands on Cancel, so a key that is held down erases nothing.
+    // A second Enter lands on Cancel.
     browser.press(&ENTER.repeat(2));
     assert_eq!(focused(), "Reset user:sub:bob under search");
     assert_eq!(site.search("bob", 1), [429]);

@@ -5,6 +5,11 @@ const dialogForm = dialog.querySelector("form");
 /** Counts the dialogs that were opened, so that a slow answer cannot land in a later one. */
 let opened = 0;
 
+// Enter, held down on a button, must not go on to confirm the dialog that it opens.
+dialog.onkeydown = (event) => {
+  if (event.key === "Enter" && event.repeat) event.preventDefault();
+};
+
 /** A key is a secret, so it is not shown again. */
 function targetInWords({ caller, ip, user, name, key, path }) {
   const who = caller ?? ip ?? (key ? "the key that you gave" : `user ${user ?? name}`);
@@ -21,6 +26,7 @@ function openDialog(title, target, body, buttons) {
   byId("dialog-buttons").replaceChildren(...buttons);
   dialogForm.removeAttribute("aria-busy");
   dialog.showModal();
+  dialog.querySelector("input")?.select();
   return () => dialog.open && own === opened;
 }
 
@@ -91,7 +97,7 @@ function usageInWords({ caller, numbers, limit, spent, remaining, reset, refused
     ["Limit", limit == null ? note : present([number(limit), SOURCES[numbers]]).join(", ")],
     spent != null && ["Spent", number(spent)],
     remaining != null && ["Remaining", number(remaining)],
-    spent > 0 && reset && ["Whole again", fullTime(reset)],
+    spent > 0 && !["blocked", "banned"].includes(refused) && ["Whole again", fullTime(reset)],
     ["Listed as", callerText(caller)],
   ];
   return html("dl", {}, facts.filter(Boolean).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
@@ -113,11 +119,15 @@ function reset(target) {
 
 function block(target) {
   const { rule, ...caller } = target;
-  const places = [html("option", { value: "" }, "Under every rule"), rule && html("option", { value: rule }, `Only under ${rule}`)];
+  const isEveryone = target.caller?.startsWith("global");
+  const places = [
+    !isEveryone && html("option", { value: "" }, "Under every rule"),
+    rule && html("option", { value: rule }, `Only under ${rule}`),
+  ];
   confirmChange({
     title: "Block this caller?",
     target,
-    effect: target.caller === "global"
+    effect: isEveryone
       ? "This caller is everyone together. Every request under the rule will get a 429."
       : "Their requests will get a 429 from every server, within a second.",
     fields: [
@@ -145,7 +155,7 @@ function override(target) {
     fields: [
       field("Calls: a number, or unlimited", { name: "calls", required: true, autocapitalize: "off" }),
       ["TokenBucket", "Hybrid"].includes(rule?.algorithm.value) && field("Burst (optional)", { name: "burst", ...digits }),
-      field("For how long, such as 1h or 7d (empty: until restored)", { name: "for" }),
+      field("For how long, such as 1h or 7d (optional)", { name: "for", placeholder: "Until restored" }),
       noteField(),
     ],
     verb: "Override",

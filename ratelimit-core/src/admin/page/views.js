@@ -69,8 +69,8 @@ function drawHealth() {
 
   const minutes = traffic?.rules.flatMap((rule) => rule.minutes) ?? [];
   const figure = (series) => (traffic ? number(total(minutes, series)) : "Unknown");
-  const lately = (series) => traffic &&
-    `${number(total(minutes.filter((minute) => minute.start > traffic.now - 300), series))} in the last 5 minutes`;
+  const recent = minutes.filter((minute) => minute.start > traffic.now - 300);
+  const lately = (series) => traffic && `summed over rules · ${number(total(recent, series))} in the last 5m`;
   const others = traffic?.servers.filter((server) => !server.is_this) ?? [];
   const aboutServers = isAlone(traffic) ? "when the store last answered"
     : others.length ? `all heard from within ${span(Math.max(1, ...others.map((server) => server.seconds_ago)))}`
@@ -105,11 +105,18 @@ function rowButton(text, target, action, kind) {
   return button(text, () => action(target), { "aria-label": label, class: kind });
 }
 
+/** A tag for what has been done about this caller, as far as the page of entries that is shown tells. */
+function treatment(rule, caller) {
+  const own = answers.overrides?.entries.filter((entry) => entry.caller === caller && (entry.rule ?? rule) === rule);
+  if (own?.some((entry) => entry.kind === "block")) return [" ", tag("bad", "blocked")];
+  return own?.length > 0 && [" ", tag("good", "override")];
+}
+
 function drawRefused() {
   const callers = answers.refused?.callers;
   const row = ({ rule, caller, shadow, refusals, seconds_ago }) => ({
     key: [rule, caller],
-    caller: [callerText(caller), shadow && [" ", tag("warn", "shadow")]],
+    caller: [callerText(caller), shadow && [" ", tag("warn", "shadow")], treatment(rule, caller)],
     cells: [rule, number(refusals), `${span(seconds_ago)} ago`],
     buttons: [
       rowButton("Peek", { rule, caller }, peek),
@@ -172,9 +179,8 @@ function drawRules() {
   const chosen = rules?.filter((rule) => rule.name.toLowerCase().includes(filter));
   const card = (rule) => html("article", { "data-key": `rule ${rule.name}` },
     html("div", { class: "title" },
-      html("h3", {}, rule.name),
-      rule.shadow.value && tag("warn", "shadow"),
-      html("p", { class: "limit", title: `calls from ${rule.calls.from}, period from ${rule.period.from}` },
+      html("h3", {}, rule.name, rule.shadow.value && [" ", tag("warn", "shadow")]),
+      html("p", { title: `calls from ${rule.calls.from}, period from ${rule.period.from}` },
         html("b", {}, limitInWords(rule.calls.value, rule)), ` ${SCOPES[rule.scope.value]}`)),
     html("ul", { class: "values" }, otherValues(rule)),
     traffic && chart(minutes.get(rule.name) ?? [], traffic.now));
