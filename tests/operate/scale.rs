@@ -16,6 +16,11 @@ fn address(number: u32) -> IpAddr {
     Ipv4Addr::from_bits((10 << 24) + number).into()
 }
 
+fn log_every_run(redis: &Redis) {
+    redis.run("CONFIG SET slowlog-log-slower-than 0");
+    redis.run("SLOWLOG RESET");
+}
+
 /// Each script run since the last call that is in the slow log: its operation, and its time in microseconds.
 fn take_runs(redis: &Redis, operations: &[&str]) -> Vec<(String, u64)> {
     let log: Vec<(u64, u64, u64, Vec<Vec<u8>>, String, String)> = redis.get("SLOWLOG GET 1000000");
@@ -48,10 +53,12 @@ async fn a_hundred_thousand_entries_work_and_more_are_refused() {
     };
     stream::iter(0..100_000).for_each_concurrent(8, async |number| drop(block(number).await.unwrap())).await;
     println!("written in {:?}", started.elapsed());
-    redis.run("CONFIG SET slowlog-log-slower-than 0");
+    log_every_run(&redis);
 
     assert_contains(block(100_000).await.unwrap_err(), "100,000");
-    block(5).await.unwrap();
+    for number in 1..50 {
+        block(number).await.unwrap();
+    }
     servers.clock.advance(secs(1));
     block(100_000).await.unwrap();
     assert_contains(block(100_001).await.unwrap_err(), "100,000");
@@ -93,7 +100,7 @@ async fn eight_servers_with_fifty_rules_and_thousands_refused_take_under_a_hundr
         stream::iter(requests).for_each_concurrent(200, check).await;
     };
     send(3000).await;
-    redis.run("CONFIG SET slowlog-log-slower-than 0");
+    log_every_run(&redis);
     let started = Instant::now();
     while started.elapsed() < secs(12) {
         send(50).await;

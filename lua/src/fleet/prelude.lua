@@ -6,8 +6,8 @@
 -- Reply    one string
 
 local FORMAT, DAY = 0xF1, 86400000
--- A reply stops growing past this size, so that no run holds the store for long.
-local PIECE_SIZE = 262144
+-- A reply stops growing past this size, so that no run holds the store for long: Lua hashes each string that it makes.
+local PIECE_SIZE = 65536
 
 local now = struct.unpack('<d', ARGV[2])
 if now == 0 then

@@ -12,14 +12,17 @@ elseif bucket == 0 then
   renew(version)
 end
 
-local pieces, size = {}, 0
+-- The first piece is the head, which is known last.
+local pieces, size = { '' }, 0
 while bucket < BUCKETS and size < PIECE_SIZE do
   local offset = bucket * WIDTH
   local current = struct.unpack('<I6', index, VERSIONS + offset)
   if current ~= struct.unpack('<I6', known, 1 + offset) then
     local entries = exists and read_bucket(bucket) or ''
-    pieces[#pieces + 1], size = struct.pack('<dd', bucket, current) .. measured(entries), size + #entries
+    pieces[#pieces + 1] = struct.pack('<ddI4', bucket, current, #entries)
+    pieces[#pieces + 1], size = entries, size + #entries
   end
   bucket = bucket + 1
 end
-return struct.pack('<dd', version, bucket) .. table.concat(pieces)
+pieces[1] = struct.pack('<dd', version, bucket)
+return table.concat(pieces)

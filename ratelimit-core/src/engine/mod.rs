@@ -31,7 +31,7 @@ use tokio::sync::{OnceCell, oneshot};
 use self::calls::Calls;
 use self::inbox::Inbox;
 use self::notes::Notes;
-use self::overrides::{Bucket, Overrides};
+use self::overrides::Overrides;
 use self::pulse::{Pulse, Refresh};
 use self::reports::Reports;
 use self::task::{Question, Reply, Ruling, Task};
@@ -41,7 +41,7 @@ use crate::error::Error;
 use crate::store::CredentialsHook;
 use crate::store::fleet::Meta;
 use crate::store::fleet::entry::Name;
-use crate::store::fleet::overrides::Edit;
+use crate::store::fleet::overrides::{Edit, Edited};
 use crate::store::health::{Health, NodeStates};
 use crate::telemetry::tally::Tally;
 
@@ -168,12 +168,12 @@ impl Engine {
         }
     }
 
-    /// Gives the entry's bucket as the edit has left it, or `None` if there was nothing to remove.
-    pub(crate) async fn edit_override(&self, name: &Name, edit: &Edit) -> Result<Option<Arc<Bucket>>, Error> {
+    /// Makes the edit in the store, and then here. `None` if there was nothing to remove.
+    pub(crate) async fn edit_override(&self, name: &Name, edit: &Edit) -> Result<Option<Edited>, Error> {
         let Link { calls, meta, clock, overrides, .. } = &self.link;
         self.link.server()?;
-        let stored = Edit::read(&calls.run(edit.call(name, meta, clock)).await?)?;
-        Ok(stored.map(|stored| overrides.accept_edit(stored)))
+        let edited = Edit::read(&calls.run(edit.call(name, meta, clock)).await?)?;
+        Ok(edited.inspect(|edited| overrides.accept_edit(name, edited)))
     }
 
     pub(crate) fn health(&self, enabled: bool) -> Health {

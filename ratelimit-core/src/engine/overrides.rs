@@ -14,8 +14,8 @@ use crate::error::Error;
 use crate::rule::period::DAY;
 use crate::store::Store;
 use crate::store::fleet::Meta;
-use crate::store::fleet::entry::{BUCKETS, Entry, Subject};
-use crate::store::fleet::overrides::{Piece, StoredBucket};
+use crate::store::fleet::entry::{BUCKETS, Entry, Name, Subject};
+use crate::store::fleet::overrides::{Edited, Piece, StoredBucket};
 
 /// The sizes of the networks that are blocked: whether each is IPv6, and its prefix length.
 type Sizes = BTreeSet<(bool, u8)>;
@@ -34,16 +34,15 @@ pub(crate) struct Overrides {
 
 pub(crate) struct Bucket {
     /// Sorted by subject.
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<Arc<Entry>>,
     sizes: Sizes,
     last_end: u64,
 }
 
 impl Bucket {
-    fn new(mut entries: Vec<Entry>) -> Self {
-        entries.sort_by(|a, b| a.name.subject.cmp(&b.name.subject));
+    fn new(mut entries: Vec<Arc<Entry>>) -> Self {
         entries.shrink_to_fit();
-        let size = |entry: &Entry| match entry.name.subject {
+        let size = |entry: &Arc<Entry>| match entry.name.subject {
             Subject::Network(network) => Some((network.addr().is_ipv6(), network.prefix_len())),
             Subject::Caller(_) => None,
         };
@@ -54,17 +53,18 @@ impl Bucket {
 
 struct Versions {
     of_buckets: Vec<u64>,
-    /// The whole list's when it was last read, and the time of that.
-    of_list: u64,
+    /// The whole list's when it was last read to the end, and the time of that.
+    of_list: Option<u64>,
     read_at: u64,
-    /// A write's reply can overtake a read's, so the copy is compared again after one.
-    is_edited: bool,
+    /// The buckets that this server has edited since the last read began.
+    edited: BTreeSet<usize>,
 }
 
 impl Overrides {
     pub(super) fn new(clock: Clock) -> Self {
         let (skew, has_entries, sizes, is_loaded) = Default::default();
-        let versions = Versions { of_buckets: vec![0; BUCKETS], of_list: 0, read_at: 0, is_edited: false }.into();
+        let versions =
+            Versions { of_buckets: vec![0; BUCKETS], of_list: None, read_at: 0, edited: BTreeSet::new() }.into();
         let buckets = (0..BUCKETS).map(|_| ArcSwapOption::empty()).collect();
         Self { clock, skew, has_entries, sizes, buckets, is_loaded, versions }
     }
@@ -87,11 +87,11 @@ impl Overrides {
     }
 
     /// Visits the subject's entries that are in force.
-    pub(crate) fn visit(&self, subject: &Subject<'_>, now: u64, visit: impl FnMut(&Entry)) {
+    pub(crate) fn visit(&self, subject: &Subject<'_>, now: u64, mut visit: impl FnMut(&Entry)) {
         let Some(bucket) = &*self.buckets[subject.bucket()].load() else { return };
         let first = bucket.entries.partition_point(|entry| entry.name.subject < *subject);
         let its_own = bucket.entries[first..].iter().take_while(|entry| entry.name.subject == *subject);
-        its_own.filter(|entry| now < entry.until).for_each(visit);
+        its_own.filter(|entry| now < entry.until).for_each(|entry| visit(entry));
     }
 
     /// Visits the blocks in force on networks that hold this address.
@@ -108,17 +108,24 @@ impl Overrides {
     }
 
     /// Puts this server's own edit in force here, at once.
-    pub(super) fn accept_edit(&self, StoredBucket { index, version, entries }: StoredBucket) -> Arc<Bucket> {
-        let bucket = Arc::new(Bucket::new(entries));
-        let versions = &mut *self.versions.lock();
-        versions.is_edited = true;
-        if version > versions.of_buckets[index] {
-            self.install(index, version, Arc::clone(&bucket), versions);
+    pub(super) fn accept_edit(&self, name: &Name, Edited { before, after, entry }: &Edited) {
+        let (index, now, versions) = (name.subject.bucket(), self.now(), &mut *self.versions.lock());
+        let known = versions.of_buckets[index];
+        versions.edited.insert(index);
+        if known >= *after {
+            return;
         }
-        bucket
+        let mut entries = self.buckets[index].load().as_ref().map_or_else(Vec::new, |bucket| bucket.entries.clone());
+        entries.retain(|other| other.name != *name && now < other.until);
+        if let Some(entry) = entry {
+            entries.insert(entries.partition_point(|other| other.name.subject < name.subject), Arc::new(entry.clone()));
+        }
+        // If the bucket had changed before, it keeps its old version here, and so is fetched after the next heartbeat.
+        self.install(index, if known == *before { *after } else { known }, entries, versions);
     }
 
-    fn install(&self, index: usize, version: u64, bucket: Arc<Bucket>, versions: &mut Versions) {
+    fn install(&self, index: usize, version: u64, entries: Vec<Arc<Entry>>, versions: &mut Versions) {
+        let bucket = Arc::new(Bucket::new(entries));
         let known = self.sizes.load_full();
         if !bucket.sizes.is_subset(&known) {
             self.sizes.store(Arc::new(&bucket.sizes | &known));
@@ -140,10 +147,11 @@ impl Overrides {
         let is_behind = {
             let known = &mut *self.versions.lock();
             let needs_renewing = version != 0 && self.now().abs_diff(known.read_at) > DAY;
-            std::mem::take(&mut known.is_edited) || version != known.of_list || needs_renewing
+            !std::mem::take(&mut known.edited).is_empty() || known.of_list != Some(version) || needs_renewing
         };
-        if is_behind || !self.is_loaded() {
-            self.read(store, meta).await.inspect_err(|_| self.versions.lock().is_edited = true)?;
+        if is_behind {
+            self.versions.lock().of_list = None;
+            self.read(store, meta).await?;
         }
         if is_behind || version != 0 {
             self.drop_ended_sizes();
@@ -157,20 +165,22 @@ impl Overrides {
             let call = Piece::call(from, &self.versions.lock().of_buckets, meta);
             let piece = Piece::read(&store.call_fleet(call).await?)?;
             let versions = &mut *self.versions.lock();
-            // A bucket that this server has edited meanwhile is newer here, unless the store has lost data.
-            for StoredBucket { index, version, entries } in piece.buckets {
-                if !versions.is_edited || version > versions.of_buckets[index] {
-                    self.install(index, version, Arc::new(Bucket::new(entries)), versions);
+            for StoredBucket { index, version, mut entries } in piece.buckets {
+                // A bucket that this server has edited meanwhile may be newer here. It waits for the next heartbeat.
+                if !versions.edited.contains(&index) {
+                    entries.sort_by(|a, b| a.name.subject.cmp(&b.name.subject));
+                    self.install(index, version, entries.into_iter().map(Arc::new).collect(), versions);
                 }
             }
-            // What changes between two pieces is fetched after the next heartbeat.
-            versions.of_list = *first_version.get_or_insert(piece.version);
-            versions.read_at = self.now();
+            first_version.get_or_insert(piece.version);
             next = piece.next;
         }
         if had_entries && first_version == Some(0) {
             tracing::warn!(target: "ratelimit", "Redis has lost the blocks and overrides, so they no longer apply");
         }
+        // What has changed since the first piece is fetched after the next heartbeat.
+        let versions = &mut *self.versions.lock();
+        (versions.of_list, versions.read_at) = (first_version, self.now());
         self.is_loaded.store(true, Relaxed);
         Ok(())
     }

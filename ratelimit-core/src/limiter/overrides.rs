@@ -217,7 +217,7 @@ impl<F: Framework> RateLimiter<F> {
         }
         live.sort_unstable_by_key(|entry| Reverse(entry.number));
         let next = live.last().filter(|_| has_more).map(|entry| entry.number);
-        OverridePage { total, entries: live.into_iter().map(OverrideEntry::of).collect(), next }
+        OverridePage { total, entries: live.into_iter().map(|entry| OverrideEntry::of(entry)).collect(), next }
     }
 
     /// The name of the entry in force that is listed so. It can be removed even if its rule has since changed or gone.
@@ -244,8 +244,7 @@ impl<F: Framework> RateLimiter<F> {
             return Err(Error::Caller(format!("a `note` has at most {LONGEST_NOTE} bytes")));
         }
         let edit = Edit::Store { details: Details { quota, note: note.map(Box::from) }, lasts };
-        let bucket = self.shared().engine.edit_override(&name, &edit).await?;
-        let entry = bucket.as_ref().and_then(|bucket| bucket.entries.iter().find(|entry| entry.name == name));
+        let entry = self.shared().engine.edit_override(&name, &edit).await?.and_then(|edited| edited.entry);
         let entry = entry.ok_or_else(|| Error::Store("it has not kept the entry".into()))?;
         tracing::info!(
             target: "ratelimit",
@@ -256,7 +255,7 @@ impl<F: Framework> RateLimiter<F> {
             note = note.map(tracing::field::debug),
             "an operator {deed} this caller"
         );
-        Ok(OverrideEntry::of(entry))
+        Ok(OverrideEntry::of(&entry))
     }
 
     async fn remove_entry(&self, name: Name, deed: &str) -> Result<bool, Error> {

@@ -55,10 +55,17 @@ impl Report {
             counts.0.iter().for_each(|count| push_integer(&mut rules, *count, 6));
             rules.extend(name.bytes());
         }
-        let refused = self.refused.as_ref().and_then(|refused| serde_json::to_vec(refused).ok());
+        let refused = self.refused.as_deref().map(write_refused);
         let arguments = [doubles([server.0 as f64, self.number as f64]), rules].into_iter().chain(refused);
         meta.call("report", &[REPORTERS, &traffic_key(self.minute), &refused_key(server)], arguments)
     }
+}
+
+/// Leaves out the last rows of a list with long names, which would hold Redis for too long.
+fn write_refused(rows: &[Refused]) -> Vec<u8> {
+    const MAX_BYTES: usize = 128 << 10;
+    let list = serde_json::to_vec(rows).unwrap_or_default();
+    if list.len() > MAX_BYTES { write_refused(&rows[..rows.len() * MAX_BYTES / list.len()]) } else { list }
 }
 
 /// The values of some keys, from the first on. One that is absent is empty.

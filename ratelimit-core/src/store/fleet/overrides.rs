@@ -33,6 +33,15 @@ pub(crate) enum Edit {
     Remove,
 }
 
+/// An edit that the store has made.
+pub(crate) struct Edited {
+    /// The bucket's versions.
+    pub(crate) before: u64,
+    pub(crate) after: u64,
+    /// `None` after a removal.
+    pub(crate) entry: Option<Entry>,
+}
+
 impl Edit {
     pub(crate) fn call(&self, name: &Name, meta: &Meta, clock: &Clock) -> FleetCall {
         let (details, lasts) = match self {
@@ -43,13 +52,16 @@ impl Edit {
         meta.call("write_override", &KEYS, [numbers, name.write()].into_iter().chain(details))
     }
 
-    /// The bucket after the edit, or `None` if there was nothing to remove.
-    pub(crate) fn read(reply: &[u8]) -> Result<Option<StoredBucket>, Error> {
+    /// `None` if there was nothing to remove.
+    pub(crate) fn read(reply: &[u8]) -> Result<Option<Edited>, Error> {
         let full = |limit: &str| Err(Error::Caller(format!("{limit}, which is the most; remove some first")));
         let mut reader = Reader(reply);
         match reader.double() {
             Some(0) => Ok(None),
-            Some(1) => StoredBucket::read(&mut reader).map(Some).ok_or_else(malformed),
+            Some(1) => {
+                let (before, after) = reader.double().zip(reader.double()).ok_or_else(malformed)?;
+                Ok(Some(Edited { before, after, entry: Entry::read_all(reader.0).pop() }))
+            }
             Some(2) => full("100,000 blocks and overrides are in force"),
             Some(3) => full("1,000 blocks and overrides are stored under this caller's hash"),
             _ => Err(malformed()),
