@@ -65,7 +65,8 @@ end
 -- Charges `units` of a hold as of `time`, unless they no longer count.
 -- Out: how many were charged, and the receipt.
 local function spend(plan, key, hold, units, time)
-  local algorithm = plan.algorithm
+  local algorithm = plan.algorithm or use(plan.shortcut)
+  plan.algorithm = algorithm
   if algorithm.window_end then
     if not is_in_its_window(hold) then units = 0 end
     time = now
@@ -73,7 +74,7 @@ local function spend(plan, key, hold, units, time)
     algorithm.open(plan, values[key], time, key)
     if algorithm.has_passed(time) then units = 0 end
   end
-  return units, use('operations').spend_at(plan, key, units, time)
+  return units, use('late_use').spend_at(plan, key, units, time)
 end
 
 -- Charges in full each hold that has lapsed, since its server may have used it. This comes before any

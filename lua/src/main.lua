@@ -5,8 +5,8 @@
 --          the order of the checks, the details that some operations read for themselves
 -- ARGV[2]  three bytes for each check: its plan, its budget's key, and its side key or 0. The side key
 --          holds the budget's ban, its holds, or the log in which format 1 kept Concurrency's places.
--- Reply    one string of doubles: the time, then each check's admission (shared.lua) or refusal
---          (refusals.lua). Some operations add an amount after that.
+-- Reply    one string of doubles: the time, then each check's admission or refusal (shared.lua).
+--          Some operations add an amount after that.
 --
 -- All times are epoch milliseconds. Numbers reach Redis only as packed bytes or through '%d', because
 -- Lua's own conversion keeps 14 digits.
@@ -68,6 +68,8 @@ local expiries = {}
 -- The reply's numbers. It starts with room for one admission, since growing a table costs more.
 local reply, reply_length = { now, 0, 0, 0, 0, 0 }, 1
 local last_mark, last_whole_at
+-- The reasons for a refusal. They are below zero, which tells a refusal from an admission's stamp.
+local EXCEEDED, BANNED, TOO_COSTLY, RESERVED = -1, -2, -3, -4
 
 -- A long log is a list, for which MGET answers as for no key. One EXISTS usually rules lists out.
 local logs, absent = { byte(keys_of_logs, 1, -1) }, nil
@@ -82,14 +84,14 @@ local has_lists = absent and call('EXISTS', unpack(absent)) > 0
 local lists, write_list
 
 -- Redis runs the script from the top for every batch, and each function that it defines on the way
--- costs allocations. So lone charges that fit are made before there is any.
+-- costs allocations. So lone charges are decided before there is any.
 local next_check = 1
 for at = 1, (rest_count > 0 or has_lists) and 0 or #checks, 3 do
   local plan_index, key, side = byte(checks, at, at + 2)
-  local plan, is_charged = plans[plan_index], false
+  local plan, is_admitted = plans[plan_index], nil
   local shortcut = (side == 0 or not values[side]) and plan.shortcut
   --#shortcut
-  if not is_charged then break end
+  if is_admitted == nil then break end
   next_check = at + 3
 end
 
@@ -100,13 +102,13 @@ if next_check < #checks then
   --#include modules.lua
 
   if has_lists then use('chunks').find() end
-  for _, plan in ipairs(plans) do plan.run, plan.algorithm = charge, use(plan.shortcut) end
-  for _ = 1, rest_count do use('plans').read_rest() end
+  for _ = 1, rest_count do use('plans')() end
 
   for at = next_check, #checks, 3 do
     local plan_index, key, side = byte(checks, at, at + 2)
     local plan = plans[plan_index]
-    plan.run(plan, key, side)
+    local run = plan.run or charge
+    run(plan, key, side)
   end
 end
 

@@ -25,24 +25,34 @@ local function build(module)
     --#include plans.lua
   elseif module == 'refusals' then
     --#include refusals.lua
-  elseif module == 'operations' then
-    --#include operations.lua
+  elseif module == 'settle' then
+    --#include operations/settle.lua
+  elseif module == 'charge_many' then
+    --#include operations/charge_many.lua
+  elseif module == 'reserve' then
+    --#include operations/reserve.lua
+  elseif module == 'report' then
+    --#include operations/report.lua
+  elseif module == 'write_back' then
+    --#include operations/write_back.lua
+  elseif module == 'reset' then
+    --#include operations/reset.lua
+  elseif module == 'probe' then
+    --#include operations/probe.lua
   elseif module == 'stack' then
     --#include stack.lua
   elseif module == 'ban' then
     --#include ban.lua
   elseif module == 'holds' then
     --#include holds.lua
-  elseif module == 'reservations' then
-    --#include reservations.lua
+  elseif module == 'late_use' then
+    --#include late_use.lua
   elseif module == 'span' then
     --#include span.lua
   elseif module == 'calendar' then
     --#include calendar.lua
   elseif module == 'long_muldiv' then
     --#include long_muldiv.lua
-  elseif module == 'probe' then
-    --#include probe.lua
   end
 end
 

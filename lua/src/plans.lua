@@ -1,20 +1,16 @@
 -- The part of a plan that a lone charge under a simple rule does not have.
 
--- The module of each operation that is not a charge.
-local MODULES = {
-  charge_many = 'operations', settle = 'operations', reset = 'operations', write_back = 'operations',
-  reserve = 'reservations', report = 'reservations', places = 'cc', probe = 'probe',
-}
 -- A plan's place in a stack. 0 is none.
 local LAST = 2
 
 -- Reads the rest of one plan, and adds to it the fields that it needs of these:
+--   run              its operation, if not `charge`: its algorithm's own, or a file in operations/
 --   is_dry, is_peek  it spends nothing; nor does it start a ban
 --   is_shadow        its refusal does not refuse its stack
 --   cold_debt        what a bucket with no state lacks when the warm-up begins
 --   ban, pending     a ban's length; the change in what may yet be refunded, and so cannot cause one
 --   anchor, zone     when some fixed window starts, or 'first'; how far its calendar is ahead of UTC
-local function read_rest()
+return function()
   local index, op, stack_place, is_shadow, opens_at_first, anchor, zone, cold_debt, ban, pending
   index, op, stack_place, is_shadow, opens_at_first, anchor, zone, cold_debt, ban, pending, cursor =
     decode('<BsBBBddddd', arguments, cursor)
@@ -29,9 +25,9 @@ local function read_rest()
     plan.anchor, plan.zone = opens_at_first == 1 and 'first' or anchor, zone
   end
 
-  if plan.is_dry or plan.pending or plan.cost == 0 then plan.shortcut = false end
-  if MODULES[op] then plan.run = use(MODULES[op])[op] end
-  if stack_place > 0 then use('stack').join(plan, stack_place == LAST) end
+  local has_shortcut = not (plan.is_dry or plan.pending) and plan.cost > 0
+  if op ~= 'charge' or not has_shortcut then plan.algorithm = use(plan.shortcut) end
+  if not has_shortcut then plan.shortcut = false end
+  if op ~= 'charge' and not plan.is_dry then plan.run = plan.algorithm[op] or use(op) end
+  if stack_place > 0 then use('stack')(plan, stack_place == LAST) end
 end
-
-return { read_rest = read_rest }

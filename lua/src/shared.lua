@@ -17,6 +17,20 @@ local function admit(stamp, mark, room, whole_at, more_at)
   end
 end
 
+-- Answers a check. In: one of the reasons in main.lua; what was left; and when the wait ends.
+local function refuse(reason, room, wait_end)
+  reply[reply_length + 1] = reason
+  reply[reply_length + 2] = room
+  reply_length = reply_length + 3
+  reply[reply_length] = wait_end
+end
+
+-- Adds a number to the answer that was just given.
+local function add_amount(amount)
+  reply_length = reply_length + 1
+  reply[reply_length] = amount
+end
+
 -- Stores a budget. In: its key, and what its algorithm's `pack` gave.
 -- Leaving an expiry as it is saves a quarter of a check. Light traffic can afford to set it anyway,
 -- which mends at once a key that has lost its own.

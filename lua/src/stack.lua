@@ -32,8 +32,6 @@ local function run(plan, key, side)
 end
 
 -- In: a plan whose checks are part of a stack, and whether they end it.
-local function join(plan, is_last)
-  plan.run, plan.run_alone, plan.is_last = run, plan.run, is_last
+return function(plan, is_last)
+  plan.run, plan.run_alone, plan.is_last = run, plan.run or charge, is_last
 end
-
-return { join = join }

@@ -25,7 +25,7 @@ local function open(its_plan, value, time)
   return plan.calls - count
 end
 
-local function window_end()
+local function ready_at()
   return closes
 end
 
@@ -41,8 +41,8 @@ end
 
 local function refund(amount, stamp)
   if not is_stored or since ~= stamp then return false end
-  count = math.max(count - amount, 0)
-  return true
+  count = count > amount and count - amount or 0
+  return plan.calls - count
 end
 
 -- The key outlives its window a little, so a clock that steps back finds it still full.
@@ -57,6 +57,6 @@ local function has_passed(time)
 end
 
 return {
-  open = open, ready_at = window_end, spend = spend, outlook = outlook, refund = refund, pack = pack,
-  has_passed = has_passed, window_end = window_end,
+  open = open, ready_at = ready_at, spend = spend, outlook = outlook, refund = refund, pack = pack,
+  has_passed = has_passed, window_end = ready_at,
 }

@@ -19,8 +19,14 @@ local function open(plan, value, at, key)
 end
 
 local function ready_at(cost)
-  local bucket_ready = cost > room_in_bucket and bucket.ready_at(cost) or 0
-  return math.max(bucket_ready, cost > room_in_log and sliding_log.ready_at(cost) or 0)
+  local for_bucket, for_log = 0, 0
+  if cost > room_in_bucket then
+    for_bucket = bucket.ready_at(cost)
+  end
+  if cost > room_in_log then
+    for_log = sliding_log.ready_at(cost)
+  end
+  return for_bucket > for_log and for_bucket or for_log
 end
 
 local function spend(cost)
@@ -40,9 +46,10 @@ local function outlook()
 end
 
 local function refund(amount, stamp, mark, is_all)
-  if not sliding_log.refund(amount, stamp) then return false end
-  bucket.refund(amount, stamp, mark, is_all)
-  return true
+  local room = sliding_log.refund(amount, stamp)
+  if not room then return false end
+  room_in_log, room_in_bucket = room, has_bucket and bucket.refund(amount, stamp, mark, is_all) or room_in_bucket
+  return math.min(room_in_log, room_in_bucket)
 end
 
 local function pack()

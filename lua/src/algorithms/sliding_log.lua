@@ -74,8 +74,12 @@ local function open(plan, value, time, key)
   return log.calls - log.spent
 end
 
+-- A lack of one unit ends with the oldest entry, unless a late refund may have emptied that.
 local function ready_at(cost)
-  return use('log_entries').last_in_the_way(log.calls - cost) + log.period
+  local last_to_go, allowed = log.oldest, log.calls - cost
+  local needs_search = log.spent > allowed + 1 or lists and lists[log.key]
+  if needs_search then last_to_go = use('log_entries').last_in_the_way(allowed) end
+  return last_to_go + log.period
 end
 
 -- Out: the milliseconds for which one entry stands.
@@ -104,7 +108,7 @@ local function outlook()
 end
 
 local function refund(amount, stamp)
-  return use('log_refunds').refund(amount, stamp, grain())
+  return use('log_refunds')(amount, stamp, grain())
 end
 
 -- In: Hybrid's bucket, which goes in front. The expiry is on a grid of periods, so that most writes

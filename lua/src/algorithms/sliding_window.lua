@@ -5,6 +5,15 @@ local STATE, SIZE = '<BI6I6I5I5', 23
 -- `opened` is the start of the window that holds `time`, and `room` is what is left then.
 local period, calls, since, time, opened, current, previous, room, old_expiry
 
+-- Works out `room`. The last window counts by how much of it is still within one period.
+local function weigh()
+  room = calls - current
+  if previous > 0 then
+    local weight, remainder = muldiv(opened + period - time, previous, period)
+    room = room - weight - (remainder > 0 and 1 or 0)
+  end
+end
+
 local function open(plan, value, at)
   period, calls, time, old_expiry = plan.period, plan.calls, at, nil
   local format, last
@@ -21,11 +30,7 @@ local function open(plan, value, at)
     current, previous = 0, current
   end
 
-  room = calls - current
-  if previous > 0 then
-    local weight, remainder = muldiv(opened + period - time, previous, period)
-    room = room - weight - (remainder > 0 and 1 or 0)
-  end
+  weigh()
   return room
 end
 
@@ -58,7 +63,8 @@ local function refund(amount, stamp, charged_at)
   else
     previous = math.max(previous - amount, 0)
   end
-  return true
+  weigh()
+  return room
 end
 
 local function pack()

@@ -82,7 +82,7 @@ local function refund(amount, charged_at, total_then, is_all)
   if debt < 0 then debt, parts = 0, 0 end
   -- The newest charge leaves the total only with its last refund, or another would misread `later`.
   if later == 0 and is_all then total = (total - amount) % TOTALS end
-  return true
+  return burst - debt - (parts > 0 and 1 or 0)
 end
 
 -- The expiry is on a grid of periods, so that most writes leave it as it is.

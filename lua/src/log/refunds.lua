@@ -6,13 +6,13 @@
 local log, entries = use('sl').log, use('log_entries')
 local entry, TOTALS = entries.entry, MOST + 1
 
--- Out: the first `count` entries of `bytes`, with `amount` taken from each total.
-local function lowered(bytes, count, amount)
+-- Out: the first `count` entries of `bytes` after `start`, with `amount` taken from each total.
+local function lowered(bytes, start, count, amount)
   local pieces, size = {}, log.size
   for first = 0, count - 1, CHUNK do
     local length = math.min(CHUNK, count - first)
     local format = '<' .. string.rep(sub(entries.FORMATS[size], 2), length)
-    local fields = { decode(format, bytes, first * size + 1) }
+    local fields = { decode(format, bytes, start + first * size + 1) }
     for index = 2, 2 * length, 2 do fields[index] = (fields[index] - amount) % TOTALS end
     pieces[#pieces + 1] = encode(format, unpack(fields, 1, 2 * length))
   end
@@ -26,10 +26,10 @@ local function refund_near(index, amount, is_emptied)
   local last = is_emptied and index == 1 and count > 1 and entry(2) or log.last
   if is_emptied and index == count and count > 1 then log.oldest = entry(count - 1) end
 
-  local bytes = sub(log.value, log.start + 1)
+  local bytes, start = log.value, log.start
   if index > log.in_value then bytes = bytes .. use('chunks').take_first(log.key, size) end
-  local kept = sub(bytes, (is_emptied and index or index - 1) * size + 1, count * size)
-  log.value, log.start = lowered(bytes, index - 1, amount) .. kept, 0
+  local kept = sub(bytes, start + (is_emptied and index or index - 1) * size + 1, start + count * size)
+  log.value, log.start = index > 1 and lowered(bytes, start, index - 1, amount) .. kept or kept, 0
   log.last, log.count, log.in_value = last, is_emptied and count - 1 or count, #log.value / size
   log.total = (log.total - amount) % TOTALS
 end
@@ -41,21 +41,22 @@ local function refund_far(index, amount)
   local chunk, newer = floor(older / CHUNK) + 1, older % CHUNK
   local bytes = chunks.read(log.key, chunk, size)
   use('late_refunds').add(list, (entry(index - newer)), amount)
-  if newer > 0 then chunks.replace(log.key, chunk, lowered(bytes, newer, amount) .. sub(bytes, newer * size + 1)) end
+  if newer > 0 then chunks.replace(log.key, chunk, lowered(bytes, 0, newer, amount) .. sub(bytes, newer * size + 1)) end
 end
 
 -- In:  the amount; the time of the charge; and the grain of time, within which its entry may have moved up.
--- Out: whether the charge was found.
-local function refund(amount, stamp, grain)
+-- Out: the room after the refund, or false if the charge was not found.
+return function(amount, stamp, grain)
   if log.count == 0 or stamp > log.last then return false end
-  local index = stamp <= log.oldest and log.count or entries.count_after(stamp - 1)
+  local index = stamp == log.last and 1 or stamp <= log.oldest and log.count or entries.count_after(stamp - 1)
   if index == 0 then return false end
   local time, before = entry(index)
   if time - time % grain ~= stamp - stamp % grain then return false end
 
   local list = lists and lists[log.key]
   local in_entry = ((index == 1 and log.total or select(2, entry(index - 1))) - before) % TOTALS
-  amount = math.min(amount, in_entry - (list and list.late and use('late_refunds').at(list, time) or 0))
+  local charged = in_entry - (list and list.late and use('late_refunds').at(list, time) or 0)
+  if amount > charged then amount = charged end
   if amount <= 0 then return false end
 
   if index <= log.in_value + CHUNK then
@@ -65,7 +66,6 @@ local function refund(amount, stamp, grain)
   else
     return false
   end
-  return true
+  log.spent = log.spent - amount
+  return log.calls - log.spent
 end
-
-return { refund = refund }

@@ -9,7 +9,7 @@ end
 
 -- Checks the arithmetic. Then writes, which a replica or a full server refuses, and runs each command
 -- that only some batches need, so that a missing ACL right shows.
-local function probe(_, key)
+return function(_, key)
   local has_run, is_right = pcall(holds_48_bits)
   if not (has_run and is_right) then
     error("ratelimit: this server's Lua cannot hold the 48-bit integers that limits are counted in", 0)
@@ -29,5 +29,3 @@ local function probe(_, key)
   values[key], expiries[key] = '', now
   admit(0, 0, 0, now, now)
 end
-
-return { probe = probe }
