@@ -8,7 +8,7 @@ use ratelimit_core::{Algorithm, Limit, Period, RateLimiter, Reason, Rule, TestCl
 use self::Step::*;
 use crate::harness::redis::Redis;
 use crate::harness::{ms, options, secs};
-use crate::{START, decision, limiter, time};
+use crate::{START, budget_keys, decision, limiter, time};
 
 const MOST: u64 = 1_000_000_000_000;
 const DAY: u64 = 86_400_000;
@@ -254,7 +254,7 @@ async fn on_the_real_clock_a_retry_after_the_wait_succeeds_and_every_key_expires
         }
     }
     tokio::time::sleep(ms(130)).await;
-    assert_eq!(redis.keys(), [""; 0]);
+    assert_eq!(budget_keys(&redis), [""; 0]);
 }
 
 #[tokio::test]
@@ -268,6 +268,6 @@ async fn a_refund_creates_no_key() {
         permit.settle(0);
         drop(permit);
         assert_eq!(limiter.peek("rule", "alice").await.unwrap().spent, 0);
-        assert_eq!(redis.keys(), [""; 0], "{algorithm}");
+        assert_eq!(budget_keys(&redis), [""; 0], "{algorithm}");
     }
 }

@@ -117,7 +117,7 @@ async fn no_two_callers_or_rules_share_one_and_all_stay_short() {
             callers.chain([Caller::unknown(), Caller::authenticated()]).map(|c| limiter.check(name, c.path(name), 1));
         permits.extend(futures_util::future::join_all(checks).await.into_iter().map(Result::unwrap));
     }
-    let keys = redis.keys();
+    let keys = crate::budget_keys(&redis);
     assert_eq!(keys.len(), 2 * permits.len());
     assert!(keys.iter().all(|key| key.len() <= 260 && key.bytes().all(|byte| byte.is_ascii_graphic())));
     assert!(keys.iter().all(|key| key.matches(['{', '}']).count() == 2));

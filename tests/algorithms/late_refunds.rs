@@ -5,7 +5,7 @@ use ratelimit_core::{Algorithm, Limit, Permit, RateLimiter, TestClock};
 use crate::harness::redis::Redis;
 use crate::harness::{eventually, ms, options, secs};
 use crate::stored::bytes;
-use crate::{START, limiter, time};
+use crate::{START, budget_keys, limiter, time};
 
 const CALLS: u64 = 1_000_000;
 const PERIOD: u64 = 3_600_000;
@@ -45,7 +45,7 @@ impl LongLog {
         let (head, chunks) = log.split_at(26 + (entries as usize % 120) * 8);
         let notes = has_notes.then_some(&[0xD1, 0, 0, 0, 0, 0][..]);
         let elements: Vec<_> = [head].into_iter().chain(chunks.chunks(120 * 8)).chain(notes).collect();
-        let key = redis.keys().remove(0);
+        let key = budget_keys(&redis).remove(0);
         redis.run(&format!("DEL {key}"));
         redis.query::<()>(redis::cmd("RPUSH").arg(&key).arg(elements)).unwrap();
         clock.set(time(START + entries));

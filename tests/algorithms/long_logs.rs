@@ -7,7 +7,7 @@ use ratelimit_core::{Algorithm, Caller, Limit, Period, Quota, TestClock};
 use crate::harness::redis::Redis;
 use crate::harness::{ms, options, secs};
 use crate::model::{Charge, Terms};
-use crate::{START, decision, limiter, time};
+use crate::{START, budget_keys, decision, limiter, time};
 
 #[tokio::test]
 async fn agree_with_the_model_as_they_grow_are_refunded_and_expire() {
@@ -79,7 +79,7 @@ async fn take_a_fraction_of_the_memory_of_a_sorted_set() {
             add.arg(START + entry).arg(format!("{}:{entry}", START + entry));
         }
         let bytes = |key: &str| redis.get::<u64>(&format!("MEMORY USAGE {key} SAMPLES 0"));
-        let log = bytes(&redis.keys()[0]);
+        let log = bytes(&budget_keys(&redis)[0]);
         redis.query::<()>(&add).unwrap();
         // Newer servers have a smaller sorted set, so the target is held against Redis 7.0's.
         let set = bytes("set").max([3_168, 1_291_448][usize::from(entries > 100)]);
@@ -101,5 +101,5 @@ async fn refunded_requests_do_not_grow_a_log() {
     }
     assert_eq!(limiter.peek("rule", "alice").await.unwrap().spent, 150);
     // The newest entries, one chunk, and the element for late refunds.
-    assert_eq!(redis.get::<u64>(&format!("LLEN {}", redis.keys()[0])), 3);
+    assert_eq!(redis.get::<u64>(&format!("LLEN {}", budget_keys(&redis)[0])), 3);
 }

@@ -35,6 +35,11 @@ async fn limiter(
     limits.into_iter().fold(builder, |builder, limit| builder.limit(limit)).build().await.unwrap()
 }
 
+/// Without those that the servers keep for themselves.
+fn budget_keys(redis: &harness::redis::Redis) -> Vec<String> {
+    redis.keys().into_iter().filter(|key| !key.contains("{meta}")).collect()
+}
+
 fn decision(result: Result<Permit, CheckError>) -> Result<Permit, Refusal> {
     result.map_err(|error| match error {
         CheckError::Refused(refusal) => refusal,

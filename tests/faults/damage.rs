@@ -38,12 +38,16 @@ async fn with_rule(redis: &Redis, clock: &TestClock, limit: Limit) -> RateLimite
     RateLimiter::builder(options).clock(clock.clone()).limit(limit).build().await.unwrap()
 }
 
+fn budget_keys(redis: &Redis) -> Vec<String> {
+    redis.keys().into_iter().filter(|key| !key.contains("{meta}")).collect()
+}
+
 /// A test clock adds this to every expiry, so that real time cannot end a key early.
 const GRACE: i64 = 3_600_000;
 
 /// Every key that was written after `since` lasts for at least `needed` milliseconds, and at most two periods.
 fn assert_expiries(redis: &Redis, since: Instant, needed: i64, case: &str) {
-    for key in redis.keys() {
+    for key in budget_keys(redis) {
         let lasts = redis.get::<i64>(&format!("PTTL {key}")) - GRACE;
         let least = needed - since.elapsed().as_millis() as i64 - 2;
         assert!((least..=120_000).contains(&lasts), "{key} lasts {lasts} ms, and is needed for {needed}: {case}");
@@ -80,7 +84,7 @@ async fn a_bad_key_heals_and_its_neighbours_are_unaffected() {
         let limit = if algorithm == Algorithm::Concurrency { limit } else { limit.ban(secs(9)) };
         let limiter = with_rule(&redis, &TestClock::new(), limit).await;
         let _held = limiter.check("rule", "bad", 1).await.unwrap();
-        for key in redis.keys() {
+        for key in budget_keys(&redis) {
             redis.run(&format!("DEL {key}"));
             redis.run(&damage.replace('$', &key));
         }
@@ -101,7 +105,7 @@ async fn a_key_that_has_lost_its_expiry_gets_one_back_and_keeps_its_count() {
         redis.run("FLUSHALL");
         let limiter = with_rule(&redis, &TestClock::new(), Limit::named("rule").algorithm(algorithm).calls(5)).await;
         let _held = limiter.check("rule", "alice", 1).await.unwrap();
-        let key = redis.keys().remove(0);
+        let key = budget_keys(&redis).remove(0);
         redis.run(&format!("PERSIST {key}"));
         let started = Instant::now();
         let permit = limiter.check("rule", "alice", 1).await.unwrap();
@@ -128,7 +132,7 @@ async fn no_mutation_of_stored_state_fails_a_batch() {
         // So that a long log has notes of late refunds.
         permits.iter().step_by(50).skip(1).for_each(|permit| permit.settle(0));
         limiter.peek("rule", "alice").await.unwrap();
-        let (key, then) = (redis.keys().remove(0), clock.now());
+        let (key, then) = (budget_keys(&redis).remove(0), clock.now());
         let is_list = redis.get::<String>(&format!("TYPE {key}")) == "list";
         let sound: Vec<Vec<u8>> =
             redis.get(&if is_list { format!("LRANGE {key} 0 -1") } else { format!("MGET {key}") });
