@@ -15,6 +15,7 @@ const DAY: u64 = 86_400_000;
 const YEAR: u64 = 366 * DAY;
 
 #[derive(Debug, Clone, Copy)]
+#[allow(clippy::large_enum_variant)] // The tables are constants, which cannot hold a `Box`.
 enum Step {
     /// Sets the clock to this many milliseconds after `START`.
     At(u64),

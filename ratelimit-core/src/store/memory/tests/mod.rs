@@ -144,11 +144,14 @@ fn a_lost_confirmation_stops_mattering_within_two_periods() {
     for algorithm in TIMED {
         let budget = banning(algorithm);
         budget.at(10).run(GUESS);
+        // Another is always in flight, so the ban's key does not simply expire.
+        let mut in_flight = budget.at(500).run(GUESS).receipt().unwrap();
+        for time in [1000, 1500, 2000] {
+            let next = budget.at(time).run(GUESS).receipt().unwrap();
+            budget.run(confirm(std::mem::replace(&mut in_flight, next), 0));
+        }
+        budget.run(confirm(in_flight, 0));
         let fail = || budget.run(GUESS).receipt().map(|receipt| budget.run(confirm(receipt, 0)));
-        (1..=4).for_each(|step| {
-            budget.at(step * 500);
-            fail().unwrap();
-        });
         while fail().is_some() {}
         assert_eq!(budget.run(GUESS).verdict, Verdict::Banned, "{algorithm}");
     }
