@@ -23,7 +23,8 @@ fn log_every_run(redis: &Redis) {
 
 /// Each script run since the last call that is in the slow log: its operation, and its time in microseconds.
 fn take_runs(redis: &Redis, operations: &[&str]) -> Vec<(String, u64)> {
-    let log: Vec<(u64, u64, u64, Vec<Vec<u8>>, String, String)> = redis.get("SLOWLOG GET 1000000");
+    type Logged = (u64, u64, u64, Vec<Vec<u8>>, String, String);
+    let log: Vec<Logged> = redis.get("SLOWLOG GET 1000000");
     redis.run("SLOWLOG RESET");
     let named = |words: &[Vec<u8>]| operations.iter().find(|name| words.iter().any(|word| word == name.as_bytes()));
     log.into_iter().filter_map(|(_, _, micros, words, ..)| Some((named(&words)?.to_string(), micros))).collect()
