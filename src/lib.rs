@@ -17,4 +17,5 @@ pages! {
     policies: "../docs/policies.md",
     responses: "../docs/responses.md",
     testing: "../docs/testing.md",
+    tower: "../docs/tower.md",
 }
