@@ -44,7 +44,7 @@ pub(crate) fn is_named(attribute: &Attribute, name: &str) -> bool {
 
 /// `rule` is one token: fields in parentheses, or a block that calls a module's rule.
 fn add_to_function(rule: TokenStream, mut function: ItemFn) -> Result<TokenStream> {
-    validate::handler(&function.sig)?;
+    validate::handler(&function)?;
     let earlier = function.attrs.extract_if(.., |attribute| is_named(attribute, "__rate_limited")).last();
     let earlier = match earlier.map(|attribute| attribute.meta) {
         Some(Meta::List(list)) => list.tokens,

@@ -5,6 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{Expr, GenericParam, Ident, ItemFn, Result, Visibility};
 
+use crate::apistos;
 use crate::parse::{self, Field, Value};
 
 pub(crate) fn expand(rules: TokenStream, item: TokenStream) -> Result<TokenStream> {
@@ -38,13 +39,21 @@ pub(crate) fn expand(rules: TokenStream, item: TokenStream) -> Result<TokenStrea
 
     // `#[get]` makes a unit struct of each handler's name, and hygiene does not keep a binding from
     // being read as one. Hence the long names.
+    let response = quote!(#runtime::__private::HttpResponse);
+    let future = quote! {
+        #runtime::__private::handle(&__RATE_LIMIT_SITE, #handler, __rate_limit_request, __rate_limit_payload)
+    };
+    let (asyncness, (output, answer)) = match apistos::description(&inner) {
+        Some(description) => (None, apistos::describe(&future, &response, description)),
+        None => (Some(quote!(async)), (response, quote!(#future.await))),
+    };
     Ok(quote! {
         #(#attributes)*
         #split_bounds
-        #visibility async fn #name #generics(
+        #visibility #asyncness fn #name #generics(
             __rate_limit_request: #runtime::__private::HttpRequest,
             __rate_limit_payload: #runtime::__private::Payload,
-        ) -> #runtime::__private::HttpResponse #where_clause {
+        ) -> #output #where_clause {
             #inner
 
             static __RATE_LIMIT_SITE: #runtime::__private::Site = #runtime::__private::Site {
@@ -55,7 +64,7 @@ pub(crate) fn expand(rules: TokenStream, item: TokenStream) -> Result<TokenStrea
             };
             #runtime::__private::submit!(&__RATE_LIMIT_SITE);
 
-            #runtime::__private::handle(&__RATE_LIMIT_SITE, #handler, __rate_limit_request, __rate_limit_payload).await
+            #answer
         }
     })
 }

@@ -1,6 +1,7 @@
 //! The `#[rate_limit]` attribute. Use it through [`ratelimit-actix`](https://docs.rs/ratelimit-actix),
 //! which documents it.
 
+mod apistos;
 mod attach;
 mod expand;
 mod mentions;

@@ -1,8 +1,9 @@
 //! The mistakes that only the macro can see. Ranges, and conflicts between plain values, are left
 //! to `const fn`s in core, which config goes through as well.
 
-use syn::{Error, Result, Signature};
+use syn::{Error, ItemFn, Result};
 
+use crate::apistos;
 use crate::parse::{Field, Value};
 
 pub(crate) fn fields(fields: &[Field]) -> Result<()> {
@@ -34,8 +35,9 @@ pub(crate) fn fields(fields: &[Field]) -> Result<()> {
     conflict("scope", lacks_hook, "`scope = PerKey` needs a hook that gives the key; add `key_with = my_hook`")
 }
 
-pub(crate) fn handler(signature: &Signature) -> Result<()> {
-    if signature.asyncness.is_none() {
+pub(crate) fn handler(function: &ItemFn) -> Result<()> {
+    let signature = &function.sig;
+    if signature.asyncness.is_none() && apistos::description(function).is_none() {
         return Err(Error::new(signature.fn_token.span, "a limited handler must be async; write `async fn`"));
     }
     match signature.receiver() {
