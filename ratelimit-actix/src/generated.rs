@@ -10,7 +10,7 @@ pub use ratelimit_macros::__rate_limited;
 pub use crate::handler::{Site, handle};
 #[cfg(feature = "utoipa")]
 pub use crate::openapi::{Operation, Undocumented, operation};
-use crate::{Anchor, Period, Statuses};
+use crate::{Anchor, Limit, Period, Quota, Statuses};
 
 /// Without utoipa there is nothing to know about an operation.
 #[cfg(not(feature = "utoipa"))]
@@ -27,7 +27,7 @@ macro_rules! __operation {
 }
 
 /// One attribute, and whether it has a `name`.
-pub type Declaration = (crate::Limit, bool);
+pub type Declaration = (Limit, bool);
 
 #[diagnostic::on_unimplemented(
     message = "this hook must be an `async fn(&HttpRequest) -> actix_web::Result<{T}>`",
@@ -48,15 +48,23 @@ where
     }
 }
 
-/// Defines a function for each hook, whose bound gives a wrong one a single clear error.
-macro_rules! hooks {
-    ($($field:ident: $type:ty),+) => {$(
-        pub fn $field(limit: crate::Limit, hook: impl for<'a> IsHook<'a, $type>) -> crate::Limit {
-            limit.$field(async move |request| hook.run(request).await)
-        }
-    )+};
+// One function for each hook, whose bound gives a wrong one a single clear error.
+
+pub fn key_with(limit: Limit, hook: impl for<'a> IsHook<'a, Option<String>>) -> Limit {
+    limit.key_with(async move |request| hook.run(request).await)
 }
-hooks!(key_with: Option<String>, quota_with: Option<crate::Quota>, cost_with: u64, skip_if: bool);
+
+pub fn quota_with(limit: Limit, hook: impl for<'a> IsHook<'a, Option<Quota>>) -> Limit {
+    limit.quota_with(async move |request| hook.run(request).await)
+}
+
+pub fn cost_with(limit: Limit, hook: impl for<'a> IsHook<'a, u64>) -> Limit {
+    limit.cost_with(async move |request| hook.run(request).await)
+}
+
+pub fn skip_if(limit: Limit, hook: impl for<'a> IsHook<'a, bool>) -> Limit {
+    limit.skip_if(async move |request| hook.run(request).await)
+}
 
 #[diagnostic::on_unimplemented(message = "expected an integer constant", label = "this is a `{Self}`")]
 pub trait Integer {}

@@ -1,0 +1,10 @@
+use ratelimit_actix::rate_limit;
+
+#[rate_limit(wait = "month")]
+async fn handler() -> &'static str {
+    "ok"
+}
+
+fn main() {
+    let _ = handler;
+}
