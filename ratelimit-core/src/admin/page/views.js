@@ -64,13 +64,11 @@ function drawHealth() {
   const unwell = nodes.filter((node) => node.state !== "up");
   const up = nodes.length > 1 ? `${nodes.length - unwell.length} of ${nodes.length} up` : unwell.length ? "Down" : "Up";
   const aboutNode = ({ address, state, latency_ms, last_error }) => state === "up"
-    ? present([address, latency_ms != null && `${latency_ms.toFixed(1)} ms`]).join(" · ")
+    ? present([address, latency_ms != null && `${latency_ms.toFixed(1)}ms`]).join(" · ")
     : `${address} is ${state}: ${last_error ?? "no cause is known"}`;
 
   const minutes = traffic?.rules.flatMap((rule) => rule.minutes) ?? [];
   const figure = (series) => (traffic ? number(total(minutes, series)) : "Unknown");
-  const recent = minutes.filter((minute) => minute.start > traffic.now - 300);
-  const lately = (series) => traffic && `summed over rules · ${number(total(recent, series))} in the last 5m`;
   const others = traffic?.servers.filter((server) => !server.is_this) ?? [];
   const aboutServers = isAlone(traffic) ? "when the store last answered"
     : others.length ? `all heard from within ${span(Math.max(1, ...others.map((server) => server.seconds_ago)))}`
@@ -81,8 +79,8 @@ function drawHealth() {
       (unwell.length ? unwell : nodes).map(aboutNode),
       health?.unwritten_usage > 0 && `${amount(health.unwritten_usage, "unit")} to be written back`),
     tile("Servers", traffic && !isAlone(traffic) ? others.length + 1 : health?.instances ?? "Unknown", "", traffic && aboutServers),
-    tile("Admitted, last hour", figure("admitted"), "", lately("admitted")),
-    tile("Refused, last hour", figure("refused"), "", lately("refused")));
+    tile("Admitted, last hour", figure("admitted"), "", "summed over all rules"),
+    tile("Refused, last hour", figure("refused"), "", "summed over all rules"));
 }
 
 /** Each column is a title and a class. Each row has a key, its caller, the other cells, and buttons. */
