@@ -29,8 +29,9 @@
 //! | `local` | yes | `memory://` and `on_error = "local"` |
 //! | `config` | yes | `RateLimiterOptions::load` and `RateLimiterBuilder::watch` |
 //! | `jwt` | | claims from bearer tokens |
+//! | `jwks` | | `jwks_url` |
 //! | `tls` | | `rediss://` |
-//! | `metrics` | | metrics, through the `metrics` crate |
+//! | `metrics` | | metrics, through version 0.25 of the `metrics` crate |
 //! | `utoipa` | | `RateLimiter::openapi` |
 
 mod admin;
@@ -54,6 +55,9 @@ pub use middleware::RateLimitMiddleware;
 #[cfg(feature = "utoipa")]
 pub use openapi::OpenApiLimits;
 pub use permit::Permit;
+/// The `metrics` crate, version 0.25. A recorder that is built on another version hears nothing from the limiter.
+#[cfg(feature = "metrics")]
+pub use ratelimit_core::metrics;
 pub use ratelimit_core::{
     Algorithm, Anchor, Block, Caller, Claims, CountedBy, Error, FleetRefusals, Health, LiveServer, MinuteTraffic,
     NodeHealth, NodeState, Numbers, OnError, Origin, Override, OverrideEntry, OverrideKind, OverridePage, Period,

@@ -1,6 +1,7 @@
 //! Exact rate limits across servers, decided by Lua in Redis, for any tokio program.
 //!
-//! On actix-web, depend on [`ratelimit-actix`](https://docs.rs/ratelimit-actix) instead.
+//! On actix-web, depend on [`ratelimit-actix`](https://docs.rs/ratelimit-actix) instead, and on axum or tower,
+//! [`ratelimit-tower`](https://docs.rs/ratelimit-tower).
 //!
 //! ```
 //! use std::time::Duration;
@@ -51,6 +52,9 @@ pub use error::Error;
 pub use limiter::RateLimiter;
 pub use limiter::fleet::{CountedBy, FleetRefusals, LiveServer, MinuteTraffic, RuleTraffic, Traffic};
 pub use limiter::overrides::{Block, Override, OverrideEntry, OverridePage};
+/// The `metrics` crate, version 0.25. A recorder that is built on another version hears nothing from the limiter.
+#[cfg(feature = "metrics")]
+pub use metrics;
 pub use rule::{Algorithm, Anchor, OnError, Origin, Period, Quota, Rule, RuleInfo, Scope, Sourced, Statuses};
 pub use store::fleet::entry::OverrideKind;
 pub use store::health::{Health, NodeHealth, NodeState};

@@ -43,6 +43,9 @@ pub use framework::Tower;
 pub use hook::{Hook, Rejection, Result};
 pub use layer::{RateLimitLayer, RateLimitService};
 pub use limiter::{CheckError, RateLimiter, claims};
+/// The `metrics` crate, version 0.25. A recorder that is built on another version hears nothing from the limiter.
+#[cfg(feature = "metrics")]
+pub use ratelimit_core::metrics;
 pub use ratelimit_core::{
     Algorithm, Anchor, Caller, Claims, Error, Health, NodeHealth, NodeState, OnError, Origin, Period, Permit, Quota,
     RateLimiterOptions, Reason, Refusal, RefusedCaller, Rule, RuleInfo, Scope, Sourced, Status, Statuses, TestClock,
