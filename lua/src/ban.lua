@@ -45,7 +45,7 @@ local function judge(plan, side, room)
   local state = read(plan, side)
   local ends = math.min(state.ends, state.began + plan.ban)
   if now < ends then return ends end
-  if plan.is_peek or plan.cost <= room + state.pending then return end
+  if plan.starts_no_ban or plan.cost <= room + state.pending then return end
 
   state.began, state.ends = now, now + plan.ban
   write(side, state)

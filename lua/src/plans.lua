@@ -5,18 +5,19 @@ local LAST = 2
 
 -- Reads the rest of one plan, and adds to it the fields that it needs of these:
 --   run              its operation, if not `charge`: its algorithm's own, or a file in operations/
---   is_dry, is_peek  it spends nothing; nor does it start a ban
+--   is_dry           it spends nothing
+--   starts_no_ban    a refusal starts no ban, though one that stands is honoured
 --   is_shadow        its refusal does not refuse its stack
 --   cold_debt        what a bucket with no state lacks when the warm-up begins
 --   ban, pending     a ban's length; the change in what may yet be refunded, and so cannot cause one
 --   anchor, zone     when some fixed window starts, or 'first'; how far its calendar is ahead of UTC
 return function()
-  local index, op, stack_place, is_shadow, opens_at_first, anchor, zone, cold_debt, ban, pending
-  index, op, stack_place, is_shadow, opens_at_first, anchor, zone, cold_debt, ban, pending, cursor =
-    decode('<BsBBBddddd', arguments, cursor)
+  local index, op, stack_place, is_shadow, is_waiting, opens_at_first, anchor, zone, cold_debt, ban, pending
+  index, op, stack_place, is_shadow, is_waiting, opens_at_first, anchor, zone, cold_debt, ban, pending, cursor =
+    decode('<BsBBBBddddd', arguments, cursor)
   local plan = plans[index]
 
-  if op == 'peek' then plan.is_peek = true end
+  if op == 'peek' or is_waiting == 1 then plan.starts_no_ban = true end
   if op == 'peek' or op == 'judge' then plan.is_dry = true end
   if is_shadow == 1 then plan.is_shadow = true end
   if cold_debt > 0 then plan.cold_debt = cold_debt end

@@ -32,6 +32,7 @@ async fn agree_with_the_model_as_they_grow_are_refunded_and_expire() {
                 calls,
                 burst: calls,
                 ban: None,
+                anchor: None,
             };
             let cost = if random.random_ratio(1, 100) {
                 random.random_range(1..=calls / 2)

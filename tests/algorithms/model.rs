@@ -12,6 +12,7 @@ pub struct Terms {
     /// Equal to `calls` where there is no bucket.
     pub burst: u64,
     pub ban: Option<u64>,
+    pub anchor: Option<Anchor>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -22,20 +23,42 @@ pub struct Charge {
     pub is_open: bool,
 }
 
-fn month(time: u64) -> (u64, usize) {
-    let mut days = time / DAY;
-    for year in 1970u64.. {
-        let is_leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        for (month, length) in
-            [31, 28 + u64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31].into_iter().enumerate()
-        {
-            if days < length {
-                return (year, month);
-            }
-            days -= length;
-        }
+/// A day of January 2031 from 1 to 31, a minute of that day, and the hours that the zone is ahead of UTC.
+#[derive(Debug, Clone, Copy)]
+pub struct Anchor {
+    pub day: u64,
+    pub minute: u64,
+    pub zone: i64,
+}
+
+impl Anchor {
+    pub fn text(self) -> String {
+        format!("2031-01-{:02}T{:02}:{:02}:00{:+03}:00", self.day, self.minute / 60, self.minute % 60, self.zone)
     }
-    unreachable!()
+
+    fn local(self, time: u64) -> u64 {
+        time.checked_add_signed(self.zone * 3_600_000).unwrap()
+    }
+}
+
+/// How many monthly cycles have begun by `time`.
+fn cycle(time: u64, anchor: Anchor) -> usize {
+    let is_leap = |year: u64| year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+    let lengths = (1970..).flat_map(|year| [31, 28 + u64::from(is_leap(year)), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]);
+    let starts = lengths.scan(0, |first_day, length: u64| {
+        let day = std::mem::replace(first_day, *first_day + length) + anchor.day.min(length) - 1;
+        Some(day * DAY + anchor.minute * 60_000)
+    });
+    starts.take_while(|start| *start <= anchor.local(time)).count()
+}
+
+/// The number of the window that `time` is in.
+fn window(time: u64, period: u64, anchor: Option<Anchor>) -> i64 {
+    const JANUARY_2031: u64 = 1_924_992_000_000;
+    let since_anchor = anchor.map_or(time as i64, |anchor| {
+        anchor.local(time) as i64 - (JANUARY_2031 + (anchor.day - 1) * DAY + anchor.minute * 60_000) as i64
+    });
+    since_anchor.div_euclid(period as i64)
 }
 
 impl Terms {
@@ -49,9 +72,14 @@ impl Terms {
             charges.iter().filter(|c| counts(c)).map(|c| i128::from(c.amount)).sum::<i128>()
         };
         let calls = i128::from(self.calls);
-        let Period::Every(period) = self.period else { return calls - sum(&|charge| month(charge.time) == month(now)) };
+        let Period::Every(period) = self.period else {
+            let anchor = self.anchor.unwrap_or(Anchor { day: 1, minute: 0, zone: 0 });
+            let current = cycle(now, anchor);
+            return calls - sum(&|charge| cycle(charge.time, anchor) == current);
+        };
         let period = period.as_millis() as u64;
-        let window = |back: u64| sum(&|charge| charge.time / period + back == now / period);
+        let number = |time| window(time, period, self.anchor);
+        let window = |back: i64| sum(&|charge| number(charge.time) + back == number(now));
         let log = || calls - sum(&|charge| charge.time + period > now);
         // In 1/period parts of a token.
         let bucket = || {

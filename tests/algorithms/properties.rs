@@ -11,7 +11,7 @@ use ratelimit_core::{Algorithm, Caller, Limit, Period, Permit, RateLimiter, Reas
 
 use crate::harness::redis::Redis;
 use crate::harness::{ms, options, secs};
-use crate::model::{Charge, Terms};
+use crate::model::{Anchor, Charge, Terms};
 use crate::{START, limiter, time};
 
 const DAY: u64 = 86_400_000;
@@ -42,8 +42,10 @@ fn terms() -> impl Strategy<Value = Terms> {
     let algorithm = select(&[FixedWindow, SlidingLog, TokenBucket, Hybrid, SlidingWindow, Concurrency][..]);
     let calls = prop_oneof![4 => 1..12u64, 1 => 1..1_000_000u64, 1 => 1..40_000_000_000u64];
     let period = prop_oneof![3 => 1..3000u64, 1 => 1..366 * DAY];
-    (algorithm, calls, period, 1..=20u64, proptest::option::weighted(0.2, 1..5000u64), any::<bool>()).prop_map(
-        |(algorithm, calls, period, twentieths, ban, is_monthly)| {
+    let anchor = (prop_oneof![1..=31u64, 28..=31u64], 0..1440u64, -11..=12i64);
+    let anchor = proptest::option::of(anchor.prop_map(|(day, minute, zone)| Anchor { day, minute, zone }));
+    (algorithm, calls, period, anchor, 1..=20u64, proptest::option::weighted(0.2, 1..5000u64), any::<bool>()).prop_map(
+        |(algorithm, calls, period, anchor, twentieths, ban, is_monthly)| {
             let is_log = matches!(algorithm, SlidingLog | Hybrid);
             let calls = if is_log && period > 1_000_000 { calls.min(1_000_000) } else { calls };
             let burst = match algorithm {
@@ -56,7 +58,14 @@ fn terms() -> impl Strategy<Value = Terms> {
                 Concurrency => Period::Every(ms(period.max(200))),
                 _ => Period::Every(ms(period)),
             };
-            Terms { algorithm, period, calls, burst, ban: ban.filter(|_| algorithm != Concurrency) }
+            Terms {
+                algorithm,
+                period,
+                calls,
+                burst,
+                ban: ban.filter(|_| algorithm != Concurrency),
+                anchor: anchor.filter(|_| algorithm == FixedWindow),
+            }
         },
     )
 }
@@ -86,10 +95,19 @@ struct Budget {
 /// A rule, and a caller unless the rule is the Global one.
 type Key = (usize, u8);
 
+/// What may keep a request from reaching the store.
+#[derive(Clone, Copy, PartialEq)]
+enum Shortcuts {
+    None,
+    RefusalCache,
+    /// Use from a hold counts up to a second longer, so only what is admitted is held to the model.
+    Reservations,
+}
+
 struct World {
     terms: Vec<Terms>,
     limiter: RateLimiter,
-    is_cached: bool,
+    shortcuts: Shortcuts,
     now: u64,
     budgets: HashMap<Key, Budget>,
     permits: Vec<(Permit, Vec<(Key, usize)>)>,
@@ -133,6 +151,7 @@ impl World {
             parts.iter().for_each(|(key, _)| _ = self.budgets.entry(*key).or_default());
             match answer {
                 Ok(permit) => self.admitted(&parts, permit),
+                Err(_) if self.shortcuts == Shortcuts::Reservations => {}
                 Err(refusal) => self.refused(&parts, &refusal, is_alone).await,
             }
         }
@@ -154,7 +173,10 @@ impl World {
             budget.charges.push(Charge { time: self.now, amount, is_open: true });
             let told = i128::from(permit.status_of(&key.0.to_string()).unwrap().remaining());
             let room = self.terms[key.0].room(&budget.charges, self.now);
-            assert!(told == room || budget.may_be_stricter && told < room, "told {told} remain, but {room} do");
+            assert!(
+                told == room || self.shortcuts == Shortcuts::Reservations || budget.may_be_stricter && told < room,
+                "told {told} remain, but {room} do"
+            );
         }
         self.permits.push((permit, entries));
     }
@@ -165,7 +187,7 @@ impl World {
         let is_too_costly = |(key, cost): &(Key, u64)| *cost > self.terms[key.0].burst;
         assert_eq!(parts.iter().any(is_too_costly), refusal.reason() == Reason::TooCostly);
         // A remembered refusal tells the wait as it was, before others spent from the rest of its stack.
-        let may_be_stale = self.is_cached && (parts.len() > 1 || !is_alone);
+        let may_be_stale = self.shortcuts == Shortcuts::RefusalCache && (parts.len() > 1 || !is_alone);
 
         for &(key, cost) in parts.iter().filter(|part| !is_too_costly(part)).collect::<Vec<_>>() {
             let (terms, budget) = (self.terms[key.0], &self.budgets[&key]);
@@ -213,17 +235,20 @@ impl World {
     }
 }
 
-async fn play(store: &str, is_cached: bool, start: u64, terms: Vec<Terms>, actions: Vec<Action>) {
-    let limits = terms.iter().enumerate().map(|(rule, Terms { algorithm, period, calls, burst, ban })| {
+async fn play(store: &str, shortcuts: Shortcuts, start: u64, terms: Vec<Terms>, actions: Vec<Action>) {
+    let limits = terms.iter().enumerate().map(|(rule, Terms { algorithm, period, calls, burst, ban, anchor })| {
         let mut limit = Limit::named(rule.to_string()).algorithm(*algorithm).calls(*calls).period(*period);
         limit = if terms[rule].has_bucket() { limit.burst(*burst) } else { limit };
+        limit = anchor.map_or(limit.clone(), |anchor| limit.anchor(&*anchor.text()));
         limit = if World::is_global(&terms, rule) { limit.scope(Scope::Global) } else { limit };
         ban.map_or(limit.clone(), |ban| limit.ban(ms(ban)).count([401]))
     });
     let (mut options, clock) = (options(store), TestClock::at(time(start)));
-    options.remember_refusals = secs(is_cached.into());
-    let limiter = limiter(options, &clock, limits.collect::<Vec<_>>()).await;
-    let mut world = World { terms, limiter, is_cached, now: start, budgets: HashMap::new(), permits: Vec::new() };
+    options.remember_refusals = secs((shortcuts == Shortcuts::RefusalCache).into());
+    let limiter = limiter(options.clone(), &clock, limits.collect::<Vec<_>>()).await;
+    options.reserve = shortcuts == Shortcuts::Reservations;
+    limiter.reload(options).await.unwrap();
+    let mut world = World { terms, limiter, shortcuts, now: start, budgets: HashMap::new(), permits: Vec::new() };
     for action in actions {
         let elapsed = match action {
             Action::Advance(twentieths, rule) => match world.terms[rule].period {
@@ -246,7 +271,7 @@ async fn play(store: &str, is_cached: bool, start: u64, terms: Vec<Terms>, actio
     }
 }
 
-fn check(store: &str, is_cached: bool) {
+fn check(store: &str, shortcuts: Shortcuts) {
     let seed = std::env::var("SEED").map_or(2028, |seed| seed.parse().unwrap());
     let mut runner =
         TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() });
@@ -255,7 +280,7 @@ fn check(store: &str, is_cached: bool) {
     let start = (years, 57 * DAY..61 * DAY).prop_map(|(days, offset)| START + days * DAY + offset);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let result = runner.run(&(start, vec(terms(), RULES), vec(action(), 1..70)), |(start, terms, actions)| {
-        runtime.block_on(play(store, is_cached, start, terms, actions));
+        runtime.block_on(play(store, shortcuts, start, terms, actions));
         Ok(())
     });
     result.unwrap();
@@ -263,20 +288,26 @@ fn check(store: &str, is_cached: bool) {
 
 #[test]
 fn redis_agrees_with_the_model() {
-    check(&Redis::start().url(), false);
+    check(&Redis::start().url(), Shortcuts::None);
 }
 
 #[test]
 fn redis_agrees_with_the_model_behind_the_refusal_cache() {
-    check(&Redis::start().url(), true);
+    check(&Redis::start().url(), Shortcuts::RefusalCache);
 }
 
 #[test]
 fn memory_agrees_with_the_model() {
-    check("memory://", false);
+    check("memory://", Shortcuts::None);
 }
 
 #[test]
 fn memory_agrees_with_the_model_behind_the_refusal_cache() {
-    check("memory://", true);
+    check("memory://", Shortcuts::RefusalCache);
+}
+
+#[test]
+fn reservations_admit_nothing_that_the_model_refuses() {
+    check(&Redis::start().url(), Shortcuts::Reservations);
+    check("memory://", Shortcuts::Reservations);
 }

@@ -144,3 +144,15 @@ async fn middleware_is_described_where_the_app_says_it_is() {
         (&json!(words), &Value::Null)
     );
 }
+
+#[actix_web::test]
+async fn an_anchor_a_wait_and_the_kind_of_reset_are_told() {
+    let limit = Limit::named("cycle").calls(9).period(ratelimit_actix::Period::Month).anchor("2026-01-31T09:00:00Z");
+    let limiter = builder(json!({ "reset_header": "seconds", "rules": { "cycle": { "wait": "2s" } } })).limit(limit);
+    let mut document = without::Api::openapi();
+    limiter.build().await.unwrap().openapi().wrapped("/orders", "cycle").unwrap().modify(&mut document);
+    let refusal = &json!(document)["paths"]["/orders/{shop}"]["post"]["responses"]["429"];
+    let words = "9 requests per month for each address, counted from 2026-01-31T09:00:00Z, waiting up to 2s for room";
+    crate::harness::assert_contains(&refusal["description"], words);
+    assert_eq!(refusal["headers"]["X-RateLimit-Reset"]["description"], "Seconds until a retry succeeds.");
+}

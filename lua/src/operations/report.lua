@@ -37,8 +37,8 @@ return function(plan, key, side)
   local id, used, time
   id, used, time, cursor = decode('<ddd', arguments, cursor)
   time = math.min(time, now)
+  -- Other holds that have lapsed are left for the next check, since their own reports may be right behind.
   local hold = take(side, id)
-  book.held(plan, key, side)
 
   local units, stamp, mark
   if not hold then

@@ -5,10 +5,9 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::charge::Charge;
-use super::decide::{decide, is_still_refused};
+use super::decide::decide;
 use super::framework::Framework;
 use super::limit::Hooks;
-use super::overrides::report_block;
 use super::permit::Permit;
 use super::request::Admitted;
 use super::response::{HeaderStyle, Reply};
@@ -48,8 +47,8 @@ pub(super) struct Facts {
 }
 
 /// One request on its way through one list of rules.
-struct Admission<'a, F: Framework> {
-    gate: &'a Gate<F>,
+pub(super) struct Admission<'a, F: Framework> {
+    pub(super) gate: &'a Gate<F>,
     settings: &'a Settings,
     request: &'a F::Request,
     client: OnceLock<Client>,
@@ -58,7 +57,7 @@ struct Admission<'a, F: Framework> {
     /// The first error of a hook. It becomes the response.
     rejection: Option<F::Error>,
     /// What `skip_if` said when it ran ahead of the other hooks, by the rule's place in the list.
-    early_skips: Vec<(usize, Result<bool, F::Error>)>,
+    pub(super) early_skips: Vec<(usize, Result<bool, F::Error>)>,
     has_identify_failed: bool,
 }
 
@@ -127,11 +126,11 @@ impl<'a, F: Framework> Admission<'a, F> {
         }
     }
 
-    fn rule(&self, applied: &Applied<F>) -> &'a Arc<Resolved> {
+    pub(super) fn rule(&self, applied: &Applied<F>) -> &'a Arc<Resolved> {
         self.settings.rule(applied.id)
     }
 
-    fn client(&self) -> Client {
+    pub(super) fn client(&self) -> Client {
         *self.client.get_or_init(|| self.gate.client(self.settings, self.request))
     }
 
@@ -140,7 +139,7 @@ impl<'a, F: Framework> Admission<'a, F> {
         !options.enabled || options.exempt_ips.iter().any(|network| self.client().is_in(network))
     }
 
-    fn needs_claims(&self, applied: &Applied<F>) -> bool {
+    pub(super) fn needs_claims(&self, applied: &Applied<F>) -> bool {
         let info = &self.rule(applied).info;
         info.scope.value == Scope::PerUser || !info.tiers.is_empty()
     }
@@ -156,80 +155,9 @@ impl<'a, F: Framework> Admission<'a, F> {
     }
 
     /// The charges that decisions further out made under this rule.
-    fn earlier_charges(&self, id: RuleId) -> impl Iterator<Item = &Charge> {
+    pub(super) fn earlier_charges(&self, id: RuleId) -> impl Iterator<Item = &Charge> {
         let ours = self.earlier.decisions.iter().filter(|decision| Arc::ptr_eq(&decision.shared, &self.gate.shared));
         ours.flat_map(|decision| &decision.charges).filter(move |charge| charge.rule.id == id)
-    }
-
-    /// Whether the address alone tells all that this rule needs to know, apart from `skip_if`.
-    fn goes_by_address(&self, applied: &Applied<F>) -> bool {
-        let info = &self.rule(applied).info;
-        let needs_hook = applied.hooks.quota_with.is_some() || applied.hooks.cost_with.is_some();
-        info.scope.value == Scope::PerIp && !info.shadow.value && info.tiers.is_empty() && !needs_hook
-    }
-
-    /// When the block on the client's address under this rule ends, if there is one and the rule is enforced.
-    fn address_block(&self, applied: &Applied<F>, now: u64) -> Option<u64> {
-        let rule = Some(self.rule(applied)).filter(|rule| !rule.info.shadow.value)?;
-        self.gate.shared.engine.overrides().address_block(rule, self.client().address()?, now)
-    }
-
-    fn is_address_blocked(&self, rules: &[Applied<F>]) -> bool {
-        let overrides = self.gate.shared.engine.overrides();
-        overrides.has_networks() && rules.iter().any(|applied| self.address_block(applied, overrides.now()).is_some())
-    }
-
-    /// Keeps a blocked address away from all hooks but `skip_if`, which says whether a limit applies at all.
-    async fn block_before_hooks(&mut self, rules: &[Applied<F>]) -> Option<Refusal> {
-        let shared = &self.gate.shared;
-        shared.engine.be_fresh().await;
-        let now = shared.engine.overrides().now();
-        let end = |(index, applied)| Some((self.address_block(applied, now)?, index));
-        let mut blocks: Vec<_> = rules.iter().enumerate().filter_map(end).collect();
-        // The longest is the true wait. Among equals, a rule with no hook settles it for free.
-        blocks.sort_by_key(|(until, index)| (std::cmp::Reverse(*until), rules[*index].hooks.skip_if.is_some()));
-        for (until, index) in blocks {
-            if !self.skips_early(index, &rules[index]).await {
-                let mut charge = self.charge(&rules[index], &Facts::default()).ok()?;
-                let refusal = Refusal::blocked(&charge, now, until);
-                report_block(shared, &mut charge, &refusal);
-                return Some(refusal);
-            }
-        }
-        None
-    }
-
-    /// Runs `skip_if` ahead of the other hooks, once, and keeps its answer for its turn.
-    async fn skips_early(&mut self, index: usize, applied: &Applied<F>) -> bool {
-        if !self.early_skips.iter().any(|(early, _)| *early == index) {
-            let skipped = self.run_skip_if(applied).await;
-            self.early_skips.push((index, skipped));
-        }
-        self.early_skips.iter().any(|(early, skipped)| *early == index && matches!(skipped, Ok(true)))
-    }
-
-    fn may_refuse_before_hooks(&self, rules: &[Applied<F>]) -> bool {
-        let has_hooks = |applied: &Applied<F>| !applied.hooks.is_empty() || self.needs_claims(applied);
-        self.gate.shared.budgets.has_refusals() && rules.iter().any(has_hooks)
-    }
-
-    /// Keeps a flood from an address that is refused anyway away from the hooks, and so from the app's database.
-    async fn refusal_before_hooks(&mut self, rules: &[Applied<F>]) -> Option<Refusal> {
-        let shared = &self.gate.shared;
-        for (index, applied) in rules.iter().enumerate() {
-            if !self.goes_by_address(applied) || self.earlier_charges(applied.id).next().is_some() {
-                continue;
-            }
-            let Ok(charge) = self.charge(applied, &Facts::default()) else { continue };
-            if !shared.budgets.is_refused(charge.budget(), charge.cost, shared.clock.ticks()) {
-                continue;
-            }
-            let is_skipped = self.skips_early(index, applied).await;
-            if !is_skipped && let Some(refusal) = is_still_refused(shared, charge).await {
-                return Some(refusal);
-            }
-        }
-        None
     }
 
     /// Runs each rule's hooks in turn. An error is the app's own mistake, such as a quota out of range.
@@ -270,7 +198,7 @@ impl<'a, F: Framework> Admission<'a, F> {
         Ok(charges)
     }
 
-    async fn run_skip_if(&self, applied: &Applied<F>) -> Result<bool, F::Error> {
+    pub(super) async fn run_skip_if(&self, applied: &Applied<F>) -> Result<bool, F::Error> {
         match &applied.hooks.skip_if {
             Some(skip_if) => F::run(skip_if, self.request).await,
             None => Ok(false),
@@ -314,7 +242,7 @@ impl<'a, F: Framework> Admission<'a, F> {
         Ok(facts)
     }
 
-    fn charge(&self, applied: &Applied<F>, facts: &Facts) -> Result<Charge, Error> {
+    pub(super) fn charge(&self, applied: &Applied<F>, facts: &Facts) -> Result<Charge, Error> {
         let rule = self.rule(applied);
         let path = rule.info.per_path.value.then(|| identity::path::<F>(self.request));
         let mut caller = identity::caller(self.settings, rule, facts, || self.client());

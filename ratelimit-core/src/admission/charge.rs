@@ -134,7 +134,8 @@ impl Charge {
     }
 
     pub(crate) fn check(&self, op: Op) -> Check {
-        Check { key: self.key.clone(), terms: self.terms, op }
+        let is_waiting = self.terms.ban > 0 && self.wait_until.is_some();
+        Check { key: self.key.clone(), terms: Terms { is_waiting, ..self.terms }, op }
     }
 
     pub(super) fn budget(&self) -> Budget<'_> {
@@ -190,5 +191,8 @@ fn terms(rule: &Resolved, numbers: Quota) -> (Terms, Plan) {
     let warm_up_capacity = rule.warm_up_capacity.filter(|_| plan == Plan::Limited);
     let cold_debt = warm_up_capacity.map_or(0, |capacity| burst.saturating_sub(capacity));
     let anchor = numbers.anchor.or(info.anchor.map(|anchor| anchor.value));
-    (Terms { algorithm, period: info.period.value, anchor, calls, burst, shadow, ban, cold_debt }, plan)
+    (
+        Terms { algorithm, period: info.period.value, anchor, calls, burst, shadow, ban, is_waiting: false, cold_debt },
+        plan,
+    )
 }

@@ -3,21 +3,20 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::charge::Charge;
+use super::conclude::report;
 use super::permit::Decision;
 use super::status::Refusal;
 use super::{Shared, overrides};
 use crate::budgets::{Known, Request, Source, Wanted};
 use crate::clock::millis;
 use crate::engine::pulse::Refresh;
-use crate::engine::task::{Alone, Question, Reply, Ruling};
+use crate::engine::task::{Question, Reply, Ruling};
 use crate::rule::OnError;
 use crate::store::check::Op;
-use crate::telemetry::Decided;
 
 /// A decision under way.
 pub(super) struct Deciding {
@@ -25,20 +24,19 @@ pub(super) struct Deciding {
     /// The strictest `on_error` among the rules.
     pub(super) on_error: OnError,
     /// Tells this list of charges from others. A wait is the longest of its list's, so it is true of that list alone.
-    stack: u64,
+    pub(super) stack: u64,
     /// When the store was asked, in ticks.
-    asked: u64,
+    pub(super) asked: u64,
     /// The blocks and overrides were stale, and are being refreshed alongside.
     refresh: Option<Refresh>,
 }
 
 /// Whether a question is to spend, or only to find out about a request that is refused anyway.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[expect(clippy::enum_variant_names, reason = "`Asking::ToJudge` reads as a phrase")]
 pub(super) enum Asking {
-    ToCharge,
-    ToChargeOneStep,
-    ToJudge,
+    Charge,
+    ChargeOneStep,
+    Judge,
 }
 
 /// Charges all of `charges`, or none. Those that may wait for their budget do.
@@ -67,10 +65,10 @@ pub(super) async fn decide_once(shared: &Arc<Shared>, mut charges: Vec<Charge>) 
     let mut deciding = Deciding { refresh, ..Deciding::begin(shared, charges)? };
     deciding.take_from_holds();
     if !deciding.decision.charges.iter().any(|charge| charge.rule.counts_places() || charge.terms.ban > 0) {
-        return deciding.run(Asking::ToCharge).await;
+        return deciding.run(Asking::Charge).await;
     }
     // Places must be released and charges confirmed even if the request is dropped now, so a task waits for the answer.
-    let task = tokio::spawn(deciding.run(Asking::ToCharge));
+    let task = tokio::spawn(deciding.run(Asking::Charge));
     task.await.unwrap_or_else(|_| Err(Refusal::unavailable(true)))
 }
 
@@ -85,7 +83,7 @@ fn needs_fresh_copy(shared: &Shared, charge: &mut Charge) -> bool {
 /// The refusal of this one charge, if its caller was refused lately and still is. It spends nothing.
 pub(super) async fn is_still_refused(shared: &Arc<Shared>, charge: Charge) -> Option<Refusal> {
     shared.engine.be_fresh().await;
-    let refusal = async { Deciding::begin(shared, vec![charge])?.run(Asking::ToJudge).await }.await.err();
+    let refusal = async { Deciding::begin(shared, vec![charge])?.run(Asking::Judge).await }.await.err();
     refusal.filter(|refusal| !refusal.is_for_now)
 }
 
@@ -190,9 +188,9 @@ impl Deciding {
         is_late: bool,
     ) -> bool {
         let Decision { shared, charges, .. } = &mut self.decision;
-        let is_step = asking == Asking::ToChargeOneStep;
+        let is_step = asking == Asking::ChargeOneStep;
         let op = |charge: &Charge| match (asking, charge.wanted) {
-            (Asking::ToJudge, _) => Op::Judge { cost: charge.cost },
+            (Asking::Judge, _) => Op::Judge { cost: charge.cost },
             (_, Some(Wanted { hold, units, life })) => Op::Reserve {
                 cost: charge.cost,
                 hold,
@@ -212,92 +210,15 @@ impl Deciding {
         let Reply::Ruled(rulings) = shared.engine.ask(question).await else { return false };
 
         indexes.clone().zip(rulings).for_each(|(index, ruling)| charges[index].ruling = ruling);
-        if asking != Asking::ToJudge && !indexes.clone().any(|index| self.refuses(index)) {
+        if asking != Asking::Judge && !indexes.clone().any(|index| self.refuses(index)) {
             indexes.for_each(|index| self.decision.charges[index].mark_spent(is_step));
         }
         true
     }
-
-    pub(super) fn refuses(&self, index: usize) -> bool {
-        let charge = &self.decision.charges[index];
-        !charge.terms.shadow && self.refusal(charge).is_some()
-    }
-
-    /// What one rule says against the request, be it in shadow or not.
-    fn refusal(&self, charge: &Charge) -> Option<Refusal> {
-        if let Some(outcome) = charge.ruling.outcome().or(charge.known_refusal.as_ref()) {
-            // To run out of a share is the store's failure, not the caller's.
-            let is_share = matches!(charge.ruling, Ruling::Alone(Alone { is_share: true, .. }));
-            let is_stores_fault = is_share && charge.cost <= charge.terms.burst;
-            let blame = |refusal| if is_stores_fault { Refusal::unavailable(charge.is_guest) } else { refusal };
-            return Refusal::of(charge, outcome).map(blame);
-        }
-        // Nobody has ruled. A known refusal under another rule says more than that the store is away.
-        let is_known_refused = |other: &Charge| other.known_refusal.is_some() && other.ruling.outcome().is_none();
-        let is_explained = self.decision.charges.iter().any(is_known_refused);
-        let must_refuse = self.on_error != OnError::Open && !charge.terms.shadow && !is_explained;
-        must_refuse.then(|| Refusal::unavailable(charge.is_guest))
-    }
-
-    /// Reports and remembers each rule's part, and returns the refusal with the longest wait.
-    fn conclude(&self, asking: Asking) -> Option<Refusal> {
-        let charges = &self.decision.charges;
-        let enforced = charges.iter().filter(|charge| !charge.terms.shadow);
-        let refusals = enforced.filter_map(|charge| Some((charge, self.refusal(charge)?)));
-        let longest = refusals.max_by_key(|(_, refusal)| refusal.retry_after().unwrap_or(Duration::MAX));
-
-        // A request that is going to wait has not been refused, so nothing is reported yet.
-        if let Some((_, refusal)) = &longest {
-            let now = self.decision.shared.clock.ticks();
-            let can_wait = |charge: &Charge| {
-                charge.terms.shadow || self.refusal(charge).is_none_or(|own| charge.can_outwait(&own, now))
-            };
-            if charges.iter().all(can_wait) {
-                return Some(refusal.clone().for_now());
-            }
-        }
-
-        for charge in charges {
-            let refusal = self.refusal(charge);
-            let has_longest_wait = longest.as_ref().is_some_and(|(binding, _)| std::ptr::eq(*binding, charge));
-            self.remember(charge, refusal.as_ref(), has_longest_wait);
-            if refusal.is_some() || longest.is_none() && asking != Asking::ToJudge {
-                report(charge, refusal.as_ref(), charge.ruling.is_degraded());
-            }
-        }
-        longest.map(|(_, refusal)| refusal)
-    }
-
-    fn remember(&self, charge: &Charge, refusal: Option<&Refusal>, has_longest_wait: bool) {
-        let Shared { budgets, clock, settings, .. } = &*self.decision.shared;
-        match (&charge.ruling, refusal) {
-            (Ruling::Store(_), None) => budgets.admitted(charge.budget()),
-            (Ruling::Store(outcome), Some(refusal)) if !charge.terms.shadow => {
-                // A refund shortens a wait and an overdraft lengthens it, but neither ends a ban.
-                let can_change = charge.rule.is_refundable && refusal.reason() != super::status::Reason::Banned;
-                let longest = if can_change { Duration::ZERO } else { settings.load().options.remember_refusals };
-                let lasts = refusal.retry_after().map_or(longest, |wait| wait.min(longest));
-                // Counted from before the store answered, so that it never outlasts the true wait.
-                let repeat_until = self.asked + millis(lasts);
-                let stack = if has_longest_wait { self.stack } else { ALONE };
-                budgets.refused(
-                    charge.budget(),
-                    Request { cost: charge.cost, stack },
-                    *outcome,
-                    repeat_until,
-                    clock.ticks(),
-                );
-            }
-            (ruling, Some(_)) if ruling.outcome().or(charge.known_refusal.as_ref()).is_some() => {
-                budgets.count_refusal(charge.budget(), clock.ticks())
-            }
-            _ => {}
-        }
-    }
 }
 
 /// The fingerprint of any one charge by itself.
-const ALONE: u64 = 0;
+pub(super) const ALONE: u64 = 0;
 
 fn fingerprint(charges: &[Charge]) -> u64 {
     if charges.len() == 1 {
@@ -307,13 +228,4 @@ fn fingerprint(charges: &[Charge]) -> u64 {
     let mut hasher = HASHER.build_hasher();
     charges.iter().for_each(|charge| (&charge.key, charge.terms, charge.cost).hash(&mut hasher));
     hasher.finish()
-}
-
-pub(super) fn report(charge: &Charge, refusal: Option<&Refusal>, is_degraded: bool) {
-    let decided = match refusal {
-        None => Decided::Admitted,
-        Some(refusal) if charge.terms.shadow => Decided::Shadow(refusal),
-        Some(refusal) => Decided::Refused(refusal),
-    };
-    charge.rule.telemetry.report(decided, is_degraded, || charge.key.caller());
 }

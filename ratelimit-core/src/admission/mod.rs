@@ -1,9 +1,11 @@
 //! One request: its rules, its caller and its hooks' answers become charges, and those a permit or a refusal.
 //!
-//! The path runs through `admit`, `identity`, `charge`, `decide` (with `overrides`), `permit` and `response`, in that order.
+//! The path runs through `admit`, `identity`, `charge`, `decide`, `conclude`, `permit` and `response`, in that order.
 
 pub(crate) mod admit;
+mod before_hooks;
 pub(crate) mod charge;
+mod conclude;
 pub(crate) mod decide;
 pub(crate) mod framework;
 pub(crate) mod identity;

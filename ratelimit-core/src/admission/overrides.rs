@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::Shared;
 use super::charge::Charge;
-use super::decide::report;
+use super::conclude::report;
 use super::settings::Resolved;
 use super::status::Refusal;
 use crate::caller::Caller;
@@ -15,7 +15,7 @@ use crate::store::fleet::entry::{Entry, OverrideKind, Subject, parse_network};
 /// The address, or for IPv6 the network or the translated address, by which `PerIp` counts a client.
 pub(crate) fn counted_as(rule: &Resolved, address: IpAddr) -> Option<ipnet::IpNet> {
     let (key, _) = rule.callers.key(&Caller::ip(address)).ok()?;
-    parse_network(key.caller_and_rest().0.strip_prefix("ip:")?)
+    parse_network(key.tag().strip_prefix("ip:")?)
 }
 
 /// The end of the entry, if it is a block that covers this rule.
@@ -38,7 +38,7 @@ impl Overrides {
 
     /// When the last block on the charge's caller or address ends, and the caller's override.
     fn ruling(&self, charge: &Charge, now: u64) -> (Option<u64>, Option<Quota>) {
-        let (rule, (caller, rest)) = (&charge.rule, charge.key.caller_and_rest());
+        let (rule, caller) = (&charge.rule, charge.key.tag());
         let address = || charge.address.or_else(|| Some(parse_network(caller.strip_prefix("ip:")?)?.addr()));
         let address = self.has_networks().then(address).flatten();
         let mut until = address.and_then(|address| self.address_block(rule, address, now));
@@ -49,7 +49,7 @@ impl Overrides {
             if entry.name.kind == OverrideKind::Override && entry.name.rule.as_deref() == Some(&rule.info.name) {
                 match &entry.name.path {
                     None => for_all_paths = entry.details.quota,
-                    Some(path) if rest.contains(&format!("/{path}:")) => for_this_path = entry.details.quota,
+                    Some(path) if charge.key.path() == Some(path) => for_this_path = entry.details.quota,
                     Some(_) => {}
                 }
             }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::Shared;
 use super::charge::Charge;
-use super::decide::{decide_once, report};
+use super::conclude::report;
+use super::decide::decide_once;
 use super::permit::Decision;
 use super::status::{Refusal, Status};
 use crate::budgets::waiters::{Told, Turn, Waiter};

@@ -49,11 +49,7 @@ impl<T: Worth> Table<T> {
 
     pub(super) fn visit<R>(&self, key: &Key, visit: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
         let hash = self.hasher.hash_one(key.as_str());
-        self.shard(hash)
-            .lock()
-            .entries
-            .find_mut(hash, |(known, _)| known.as_str() == key.as_str())
-            .and_then(|(_, value)| visit(value))
+        self.shard(hash).lock().entries.find_mut(hash, |(known, _)| known == key).and_then(|(_, value)| visit(value))
     }
 
     /// Visits the key's value, which starts as the default. Only here may what it holds on the heap change.
@@ -64,11 +60,10 @@ impl<T: Worth> Table<T> {
             shard.make_room(now);
         }
         let rehash = |(key, _): &(Key, T)| self.hasher.hash_one(key.as_str());
-        let entry =
-            shard.entries.entry(hash, |(known, _)| known.as_str() == key.as_str(), rehash).or_insert_with(|| {
-                shard.bytes += bytes(key, &T::default());
-                (key.clone(), T::default())
-            });
+        let entry = shard.entries.entry(hash, |(known, _)| known == key, rehash).or_insert_with(|| {
+            shard.bytes += bytes(key, &T::default());
+            (key.clone(), T::default())
+        });
         let (_, value) = entry.into_mut();
         shard.bytes -= value.heap_bytes();
         let result = visit(value);

@@ -44,6 +44,15 @@ impl Key {
         }
     }
 
+    /// A budget's key, from its text.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let position = |at: usize| u16::try_from(at).ok();
+        let tag = (position(text.find('{')? + 1)?, position(text.find('}')?)?);
+        // It ends with the algorithm and the period.
+        let stem = position(text.rmatch_indices(':').nth(1)?.0 + 1)?;
+        (tag.0 < tag.1 && tag.1 < stem).then(|| Self { text: text.into(), tag, stem })
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.text
     }
@@ -62,8 +71,15 @@ impl Key {
         [&self.text, ":places"].concat()
     }
 
-    fn tag(&self) -> &str {
+    /// The caller. Keys with one tag are on one shard, however the store is sharded.
+    pub(crate) fn tag(&self) -> &str {
         &self.text[self.tag.0.into()..self.tag.1.into()]
+    }
+
+    /// The hash of the path, under `per_path`.
+    pub(crate) fn path(&self) -> Option<&str> {
+        let rule_and_path = &self.text[self.tag.1.into()..usize::from(self.stem) - 1];
+        rule_and_path.split_once('/').map(|(_, path)| path)
     }
 
     /// The Redis Cluster slot.
@@ -73,9 +89,8 @@ impl Key {
 
     /// The caller, as [`Caller::listed`] takes it. Already escaped, so safe in any log.
     pub(crate) fn caller(&self) -> String {
-        let rule_and_path = &self.text[self.tag.1.into()..usize::from(self.stem) - 1];
-        match rule_and_path.split_once('/') {
-            Some((_, path)) => format!("{}~{path}", self.tag()),
+        match self.path() {
+            Some(path) => format!("{}~{path}", self.tag()),
             None => self.tag().to_owned(),
         }
     }

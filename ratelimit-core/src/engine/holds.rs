@@ -147,10 +147,9 @@ impl Dispatcher {
         let is_blocked = enforced().any(|(check, outcome)| is_reserved(outcome) && check.op.charge().is_some());
         if is_refused_anyway || !is_blocked {
             for (check, outcome) in checks.iter().zip(outcomes).filter(|(_, outcome)| is_reserved(outcome)) {
-                // Nothing was spent. But for a charge in shadow nothing else says so.
-                if is_refused_anyway || check.op.charge().is_none() {
-                    outcome.verdict = Verdict::Admitted(Receipt::default());
-                }
+                // Holds alone refuse nothing. But a charge in shadow was not made, and must not pass for one that was.
+                let fits = check.op.cost() as i64 <= outcome.room && (is_refused_anyway || check.op.charge().is_none());
+                outcome.verdict = if fits { Verdict::Admitted(Receipt::default()) } else { Verdict::Exceeded };
             }
             return Some(waiting);
         }

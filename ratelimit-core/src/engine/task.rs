@@ -91,10 +91,3 @@ impl Ruling {
 pub(crate) fn is_refused<'a>(checks: &[Check], outcomes: impl IntoIterator<Item = &'a Outcome>) -> bool {
     checks.iter().zip(outcomes).any(|(check, outcome)| !check.terms.shadow && outcome.receipt().is_none())
 }
-
-impl crate::store::check::Op {
-    /// What it spends if it is admitted, if it is a charge.
-    pub(crate) fn charge(self) -> Option<u64> {
-        matches!(self, Self::Charge { .. } | Self::Reserve { .. }).then(|| self.cost())
-    }
-}

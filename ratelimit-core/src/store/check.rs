@@ -29,6 +29,8 @@ pub(crate) struct Terms {
     pub(crate) shadow: bool,
     /// The length of a ban, in milliseconds. Above zero, the check also has a ban key.
     pub(crate) ban: u64,
+    /// The request can wait for its budget, so a refusal starts no ban.
+    pub(crate) is_waiting: bool,
     /// What a bucket with no state lacks when the warm-up begins.
     pub(crate) cold_debt: u64,
 }
@@ -51,6 +53,7 @@ impl Terms {
         burst: 0,
         shadow: false,
         ban: 0,
+        is_waiting: false,
         cold_debt: 0,
     };
 }
@@ -89,6 +92,11 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// What it spends if it is admitted, if it is a charge.
+    pub(crate) fn charge(self) -> Option<u64> {
+        matches!(self, Self::Charge { .. } | Self::Reserve { .. }).then(|| self.cost())
+    }
+
     pub(crate) fn can_be_refused(self) -> bool {
         matches!(self, Self::Charge { .. } | Self::Judge { .. } | Self::Peek { .. } | Self::Reserve { .. })
     }

@@ -100,15 +100,3 @@ impl WarmUp {
         Some(f64::from_le_bytes(reply.try_into().ok()?) as u64)
     }
 }
-
-impl Key {
-    fn parse(text: &str) -> Option<Self> {
-        let (prefix, rest) = text.split_once(":{")?;
-        rest.split_once("}:").map(|(tag, name)| Self::own(prefix, tag, name))
-    }
-
-    /// The caller without any path, and then the rule and any path's hash.
-    pub(crate) fn caller_and_rest(&self) -> (&str, &str) {
-        self.as_str().split_once(":{").and_then(|(_, rest)| rest.split_once("}:")).unwrap_or_default()
-    }
-}

@@ -31,22 +31,17 @@ impl Sharding {
     pub(super) fn slot(self, job: &Job) -> Option<usize> {
         match self {
             Self::None => Some(0),
-            Self::ByTag if job.checks.iter().any(|check| tag(&check.key) != tag(&job.checks[0].key)) => None,
+            Self::ByTag if job.checks.iter().any(|check| check.key.tag() != job.checks[0].key.tag()) => None,
             Self::BySlot | Self::ByTag => job.slot(),
         }
     }
 
     pub(super) fn can_share_a_run(self, first: &Queued, second: &Queued) -> bool {
-        let have_one_tag = || tag(&first.job.checks[0].key) == tag(&second.job.checks[0].key);
+        let have_one_tag = || first.job.checks[0].key.tag() == second.job.checks[0].key.tag();
         (first.delivery, second.delivery) == (Delivery::Together, Delivery::Together)
             && first.slot == second.slot
             && (self != Self::ByTag || have_one_tag())
     }
-}
-
-/// The key up to the end of its hash tag. What comes before the tag is the same for all.
-fn tag(key: &Key) -> &str {
-    key.as_str().split('}').next().unwrap_or_default()
 }
 
 /// What became of keys that one run was to write.

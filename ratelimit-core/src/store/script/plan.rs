@@ -81,13 +81,13 @@ impl Plan {
     }
 
     pub(super) fn write_rest(&self, bytes: &mut Vec<u8>) {
-        let Terms { anchor, shadow, ban, cold_debt, .. } = self.terms;
+        let Terms { anchor, shadow, ban, is_waiting, cold_debt, .. } = self.terms;
         let (anchor_time, zone) = match anchor {
             Some(Anchor::At { millis, offset }) => (millis, i64::from(offset) * 60_000),
             Some(Anchor::First) | None => (0, 0),
         };
         write_text(bytes, self.operation.as_bytes());
-        bytes.extend([self.in_stack as u8, shadow.into(), (anchor == Some(Anchor::First)).into()]);
+        bytes.extend([self.in_stack as u8, shadow.into(), is_waiting.into(), (anchor == Some(Anchor::First)).into()]);
         write_signed(bytes, [anchor_time, zone]);
         write_numbers(bytes, [cold_debt, ban]);
         write_signed(bytes, [self.pending]);
