@@ -8,6 +8,7 @@ mod report;
 mod scaling;
 mod scenarios;
 mod servers;
+mod tower;
 
 use scenarios::SCENARIOS;
 
@@ -20,7 +21,13 @@ fn main() -> Result {
         let mut value = || arguments.next().ok_or(format!("{argument} needs a value"));
         match argument.as_str() {
             // How the benchmark starts each app, as a process whose CPU time is its own.
-            "--serve" => return contenders::serve(&value()?, &value()?, value()?.parse()?, value()?.parse()?),
+            "--serve" => {
+                let (contender, store, port) = (value()?, value()?, value()?.parse()?);
+                return match contender.as_str() {
+                    "axum" | "tower-governor" | "tower" | "tower-memory" => tower::serve(&contender, &store, port),
+                    _ => contenders::serve(&contender, &store, port, value()?.parse()?),
+                };
+            }
             "--pace" => return fleet::pace(&value()?, &value()?),
             "--rounds" => rounds = value()?.parse()?,
             "--seconds" => seconds = value()?.parse()?,

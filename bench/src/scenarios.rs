@@ -74,6 +74,8 @@ const USUAL: Scenario = Scenario {
 
 const ALGORITHMS: &[&str] = &["peer", "FixedWindow", "SlidingLog", "TokenBucket", "Hybrid"];
 
+const TOWER: &[&str] = &["tower-governor", "axum", "tower", "tower-memory"];
+
 const BUSY: Scenario = Scenario {
     traffic: Traffic::Zipf,
     limit: Limit::LARGE,
@@ -94,6 +96,8 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario { name: "latency", title: "One connection", connections: 1, ..USUAL },
     Scenario { name: "memory-busy", title: "In memory, 300 tenants", callers: 300, contenders: &["actix-governor", "memory"], ..BUSY },
     Scenario { name: "memory-even", title: "In memory, 50,000 callers", contenders: &["actix-governor", "memory"], ..USUAL },
+    Scenario { name: "tower-busy", title: "On axum, 300 tenants", callers: 300, contenders: TOWER, ..BUSY },
+    Scenario { name: "tower-even", title: "On axum, 50,000 callers", contenders: TOWER, ..USUAL },
     Scenario {
         name: "features",
         title: "Each feature, on 50,000 callers",
