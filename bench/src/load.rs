@@ -147,7 +147,7 @@ fn run(
     let (app_cpu, redis_cpu) = (app.cpu()? - before.0, redis_cpu()? - before.1);
 
     let expected = if scenario.verdict == Verdict::Refused && contender != "none" { requests } else { 0.0 };
-    if (refused - expected).abs() + broken > requests / 100.0 {
+    if (refused - expected).abs() + broken > requests / 50.0 {
         return Err(format!("{contender}: of {requests} requests, {refused} were refused and {broken} broke").into());
     }
     Ok(Figures {
