@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use ratelimit_core::{NodeState, RateLimiter, RateLimiterOptions, Reason};
+use ratelimit_core::{Limit, NodeState, RateLimiter, RateLimiterOptions, Reason};
 use tokio::time::sleep;
 
 use crate::harness::example::{Example, command, send};
@@ -128,4 +128,24 @@ async fn a_shutdown_sends_thousands_of_queued_jobs_to_a_distant_redis() {
     let limiter = start(options).await;
     let usage = join_all(callers.iter().map(|caller| limiter.peek("closed", caller.as_str()))).await;
     assert_eq!(usage.into_iter().filter(|usage| usage.as_ref().unwrap().spent != 3).count(), 0);
+}
+
+#[tokio::test]
+async fn a_rule_with_a_ban_waits_one_timeout_for_a_frozen_redis() {
+    let redis = Redis::start();
+    let mut options = options(&redis.url());
+    options.timeout = secs(1);
+    let limiter = RateLimiter::builder(options)
+        .limit(Limit::named("login").calls(5).period(secs(60)).ban(secs(900)))
+        .build()
+        .await
+        .unwrap();
+    // An idle server has to refresh its blocks before it may start a ban.
+    sleep(ms(2500)).await;
+    redis.freeze();
+    let started = Instant::now();
+    let _ = limiter.check("login", "ada", 1).await;
+    let took = started.elapsed();
+    redis.thaw();
+    assert!(took < ms(1800), "{took:?}");
 }

@@ -46,6 +46,27 @@ async fn a_busy_caller_seldom_reaches_redis_unless_reserve_is_off_or_the_limit_i
 }
 
 #[tokio::test]
+async fn the_holds_of_many_busy_callers_are_renewed_together() {
+    let (redis, clock) = (Redis::start(), TestClock::new());
+    let limiter = start(options(&redis.url()), Some(&clock), &rules(100_000)).await;
+    let callers: Vec<_> = (0..50).map(|caller| format!("tenant {caller}")).collect();
+    let run_for = async |milliseconds: u64| {
+        for _ in 0..milliseconds / 20 {
+            let permits = join_all(callers.iter().map(|caller| limiter.check("Hybrid", &**caller, 1))).await;
+            assert!(permits.iter().all(Result::is_ok));
+            clock.advance(ms(20));
+            limiter.peek("Hybrid", "someone else").await.unwrap();
+        }
+    };
+    run_for(3000).await;
+    let before = redis.calls("evalsha");
+    run_for(4000).await;
+    let trips = redis.calls("evalsha") - before - 200;
+    assert!(trips < 60, "{trips} trips for 50 callers in 4 s");
+    assert_eq!(limiter.peek("Hybrid", "tenant 7").await.unwrap().spent, 350);
+}
+
+#[tokio::test]
 async fn one_server_tells_exactly_what_remains_and_a_test_clock_gives_all_back_on_time() {
     let redis = Redis::start();
     for store in [&redis.url(), "memory://"] {

@@ -42,13 +42,13 @@ impl Deciding {
         let longest = refusals.max_by_key(|(_, refusal)| refusal.retry_after().unwrap_or(Duration::MAX));
 
         // A request that is going to wait has not been refused, so nothing is reported yet.
-        if let Some((_, refusal)) = &longest {
+        if let Some((binding, refusal)) = &longest {
             let now = self.decision.shared.clock.ticks();
             let can_wait = |charge: &Charge| {
                 charge.terms.shadow || self.refusal(charge).is_none_or(|own| charge.can_outwait(&own, now))
             };
             if charges.iter().all(can_wait) {
-                return Some(refusal.clone().for_now());
+                return Some(refusal.clone().for_now(binding));
             }
         }
 

@@ -11,12 +11,11 @@ use super::conclude::report;
 use super::permit::Decision;
 use super::status::Refusal;
 use super::{Shared, overrides};
-use crate::budgets::{Known, Request, Source, Wanted};
-use crate::clock::millis;
+use crate::budgets::{Known, Request, Source};
 use crate::engine::pulse::Refresh;
 use crate::engine::task::{Question, Reply, Ruling};
 use crate::rule::OnError;
-use crate::store::check::Op;
+use crate::store::check::{Check, Op, Terms};
 
 /// A decision under way.
 pub(super) struct Deciding {
@@ -29,6 +28,8 @@ pub(super) struct Deciding {
     pub(super) asked: u64,
     /// The blocks and overrides were stale, and are being refreshed alongside.
     refresh: Option<Refresh>,
+    /// The store has already let this request wait out its `timeout`.
+    pub(super) is_late: bool,
 }
 
 /// Whether a question is to spend, or only to find out about a request that is refused anyway.
@@ -59,10 +60,11 @@ async fn decide_with_waiting(shared: &Arc<Shared>, mut charges: Vec<Charge>) -> 
 
 pub(super) async fn decide_once(shared: &Arc<Shared>, mut charges: Vec<Charge>) -> Result<Decision, Refusal> {
     let mut refresh = if charges.is_empty() { None } else { shared.engine.refresh_if_stale() };
-    if let Some(refresh) = refresh.take_if(|_| charges.iter_mut().any(|charge| needs_fresh_copy(shared, charge))) {
-        refresh.ended().await;
-    }
-    let mut deciding = Deciding { refresh, ..Deciding::begin(shared, charges)? };
+    let is_late = match refresh.take_if(|_| charges.iter_mut().any(|charge| needs_fresh_copy(shared, charge))) {
+        Some(refresh) => Box::pin(wait_for_fresh_copy(shared, refresh, &charges)).await,
+        None => false,
+    };
+    let mut deciding = Deciding { refresh, is_late, ..Deciding::begin(shared, charges)? };
     deciding.take_from_holds();
     if !deciding.decision.charges.iter().any(|charge| charge.rule.counts_places() || charge.terms.ban > 0) {
         return deciding.run(Asking::Charge).await;
@@ -80,11 +82,26 @@ fn needs_fresh_copy(shared: &Shared, charge: &mut Charge) -> bool {
         || shared.budgets.is_refused(charge.budget(), charge.cost, shared.clock.ticks())
 }
 
+/// Tells whether that used up the request's `timeout`. The copy may be on another shard than the budgets, so they are
+/// asked alongside, at no cost: only their own silence counts.
+async fn wait_for_fresh_copy(shared: &Shared, refresh: Refresh, charges: &[Charge]) -> bool {
+    let free =
+        |charge: &Charge| Check { terms: Terms { ban: 0, ..charge.terms }, ..charge.check(Op::Judge { cost: 0 }) };
+    let checks = charges.iter().map(free).collect();
+    let reply = shared.engine.ask(Question { checks, on_error: OnError::Open, is_late: false });
+    refresh.ended().await;
+    matches!(reply.await, Reply::Ruled(rulings) if rulings.iter().all(Ruling::is_degraded))
+}
+
 /// The refusal of this one charge, if its caller was refused lately and still is. It spends nothing.
 pub(super) async fn is_still_refused(shared: &Arc<Shared>, charge: Charge) -> Option<Refusal> {
-    shared.engine.be_fresh().await;
-    let refusal = async { Deciding::begin(shared, vec![charge])?.run(Asking::Judge).await }.await.err();
-    refusal.filter(|refusal| !refusal.is_for_now)
+    let charges = vec![charge];
+    let is_late = match shared.engine.refresh_if_stale() {
+        Some(refresh) => wait_for_fresh_copy(shared, refresh, &charges).await,
+        None => false,
+    };
+    let judged = async { Deciding { is_late, ..Deciding::begin(shared, charges)? }.run(Asking::Judge).await };
+    judged.await.err().filter(|refusal| refusal.waits_for.is_none())
 }
 
 impl Deciding {
@@ -122,7 +139,7 @@ impl Deciding {
         }
         let enforced = charges.iter().filter(|charge| !charge.terms.shadow);
         let on_error = enforced.map(|charge| charge.rule.info.on_error.value).max().unwrap_or(OnError::Open);
-        Ok(Self { decision: Decision::new(shared, charges), on_error, stack, asked, refresh: None })
+        Ok(Self { decision: Decision::new(shared, charges), on_error, stack, asked, refresh: None, is_late: false })
     }
 
     /// Makes the charges for which this server has units in hand. A refusal of the others puts them back.
@@ -148,7 +165,7 @@ impl Deciding {
     async fn ask_for_open_charges(&mut self, asking: Asking) {
         let open = self.open_charges();
         let is_scattered = open.len() > 1 && self.decision.shared.is_sharded.load(Relaxed) && self.steps().len() > 1;
-        if is_scattered || !open.is_empty() && !self.ask(open.iter().copied(), asking, false).await {
+        if is_scattered || !open.is_empty() && !self.ask(open.iter().copied(), asking).await {
             self.decision.shared.is_sharded.store(true, Relaxed);
             Box::pin(self.ask_in_steps()).await;
         }
@@ -171,33 +188,20 @@ impl Deciding {
         if let Some(refresh) = self.refresh.take() {
             Box::pin(self.reconsider(refresh, asking)).await?;
         }
-        match self.conclude(asking) {
-            None => Ok(self.decision),
-            Some(refusal) => {
-                self.decision.give_back();
-                Err(refusal)
-            }
+        if let Some(refusal) = self.conclude(asking) {
+            return Err(refusal);
         }
+        self.decision.is_admitted = true;
+        Ok(self.decision)
     }
 
     /// Has these charges ruled on together. False if that cannot be, because their keys are on different shards.
-    pub(super) async fn ask(
-        &mut self,
-        indexes: impl Iterator<Item = usize> + Clone,
-        asking: Asking,
-        is_late: bool,
-    ) -> bool {
+    pub(super) async fn ask(&mut self, indexes: impl Iterator<Item = usize> + Clone, asking: Asking) -> bool {
         let Decision { shared, charges, .. } = &mut self.decision;
         let is_step = asking == Asking::ChargeOneStep;
         let op = |charge: &Charge| match (asking, charge.wanted) {
             (Asking::Judge, _) => Op::Judge { cost: charge.cost },
-            (_, Some(Wanted { hold, units, life })) => Op::Reserve {
-                cost: charge.cost,
-                hold,
-                units,
-                life,
-                patience: millis(shared.settings.load().options.timeout),
-            },
+            (_, Some(wanted)) => wanted.op(charge.cost, shared.settings.load().options.timeout),
             _ => Op::Charge { cost: charge.cost, is_refundable: charge.needs_confirming(is_step) },
         };
         // A caller whom the store has refused gains nothing from an outage.
@@ -205,7 +209,7 @@ impl Deciding {
         let question = Question {
             checks: indexes.clone().map(|index| charges[index].check(op(&charges[index]))).collect(),
             on_error: if is_known_refused { OnError::Closed } else { self.on_error },
-            is_late,
+            is_late: self.is_late,
         };
         let Reply::Ruled(rulings) = shared.engine.ask(question).await else { return false };
 

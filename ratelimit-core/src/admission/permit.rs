@@ -17,12 +17,15 @@ pub(crate) struct Decision {
     pub(super) charges: Vec<Charge>,
     /// The rules whose cost it states, also those that took no charge here. They are what `settle` corrects.
     pub(super) costed: SmallVec<[RuleId; 2]>,
+    /// Until then, dropping it gives back what it has spent: the request was refused, or has gone away.
+    pub(super) is_admitted: bool,
 }
 
 impl Decision {
     pub(super) fn new(shared: &Arc<Shared>, charges: Vec<Charge>) -> Self {
         let costed = charges.iter().filter(|charge| charge.is_cost_stated && !charge.rule.counts_places());
-        Self { shared: Arc::clone(shared), costed: costed.map(|charge| charge.rule.id).collect(), charges }
+        let costed = costed.map(|charge| charge.rule.id).collect();
+        Self { shared: Arc::clone(shared), costed, charges, is_admitted: false }
     }
 
     pub(super) fn cancel_where(&self, is_chosen: impl Fn(&Charge) -> bool) {
@@ -51,6 +54,9 @@ impl Decision {
 
 impl Drop for Decision {
     fn drop(&mut self) {
+        if !self.is_admitted {
+            self.give_back();
+        }
         self.release_places();
         self.charges.iter().filter(|charge| charge.terms.ban > 0).for_each(|charge| charge.confirm(&self.shared));
     }

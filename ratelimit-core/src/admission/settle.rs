@@ -6,7 +6,7 @@ use super::Shared;
 use super::charge::Charge;
 use crate::engine::tab::{Correction, Tab};
 use crate::engine::task::{Ruling, Task};
-use crate::rule::MAX_AMOUNT;
+use crate::rule::{MAX_AMOUNT, OnError};
 use crate::store::check::Outcome;
 
 /// What has become of a charge that was spent.
@@ -15,18 +15,26 @@ pub(super) struct Settlement {
     /// What is left of the first charge.
     kept: u64,
     /// What `settle` spent on top of it.
-    overdraft: Option<(u64, Arc<Tab>)>,
+    overdraft: Option<Box<Overdraft>>,
     /// Whether the real cost has been told. The first word is final.
     is_settled: bool,
     /// Whether the store still counts the charge as one that may be refunded.
     is_unconfirmed: bool,
 }
 
+struct Overdraft {
+    extra: u64,
+    tab: Arc<Tab>,
+    /// Follows it to the local store, should that have to stand in.
+    local_tab: Option<Arc<Tab>>,
+}
+
 impl Charge {
     /// The request is admitted, so this charge was made, unless its rule is in shadow and would have refused.
     pub(super) fn mark_spent(&mut self, is_one_of_several_steps: bool) {
         let is_admitted = self.ruling.outcome().is_some_and(|outcome| outcome.receipt().is_some());
-        self.is_spent = is_admitted || self.ruling.tab().is_some();
+        let is_let_through = self.ruling.outcome().is_none() && !self.rule.counts_places();
+        self.is_spent = is_admitted || is_let_through || self.ruling.tab().is_some();
         if self.is_spent {
             let is_unconfirmed = self.needs_confirming(is_one_of_several_steps);
             *self.settlement.get_mut() = Settlement { kept: self.cost, is_unconfirmed, ..Settlement::default() };
@@ -36,7 +44,7 @@ impl Charge {
     /// What the request has spent from this budget so far.
     pub(super) fn spent(&self) -> u64 {
         let settlement = self.settlement.lock();
-        settlement.kept + settlement.overdraft.as_ref().map_or(0, |(extra, _)| *extra)
+        settlement.kept + settlement.overdraft.as_ref().map_or(0, |overdraft| overdraft.extra)
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -51,21 +59,26 @@ impl Charge {
         }
         self.lower_to(shared, &mut settlement, actual);
         if let extra @ 1.. = actual.min(MAX_AMOUNT).saturating_sub(self.cost) {
-            let in_hand =
-                self.terms.can_reserve().then(|| shared.budgets.take_extra(self.budget(), extra, shared.clock.ticks()));
-            let tab = in_hand.flatten().unwrap_or_else(|| {
-                let (tab, on_error) = (Tab::open(extra), self.rule.info.on_error.value);
-                shared.budgets.forget_wait(&self.key);
-                shared.engine.tell(Task::Overdraw {
-                    key: self.key.clone(),
-                    terms: self.terms,
-                    tab: Arc::clone(&tab),
-                    on_error,
-                });
-                tab
-            });
-            settlement.overdraft = Some((extra, tab));
+            settlement.overdraft = Some(Box::new(self.overdraw(shared, extra)));
         }
+    }
+
+    fn overdraw(&self, shared: &Shared, extra: u64) -> Overdraft {
+        if self.terms.can_reserve()
+            && let Some(tab) = shared.budgets.take_extra(self.budget(), extra, shared.clock.ticks())
+        {
+            return Overdraft { extra, tab, local_tab: None };
+        }
+        let local_tab = (self.rule.info.on_error.value == OnError::Local).then(|| Tab::open(extra));
+        let (key, tab) = (self.key.clone(), Tab::open(extra));
+        shared.budgets.overdrawn(&key);
+        shared.engine.tell(Task::Overdraw {
+            key,
+            terms: self.terms,
+            tab: Arc::clone(&tab),
+            local_tab: local_tab.clone(),
+        });
+        Overdraft { extra, tab, local_tab }
     }
 
     /// Gives back all that the request has spent here, settled or not.
@@ -73,12 +86,17 @@ impl Charge {
         let mut settlement = self.settlement.lock();
         settlement.is_settled = true;
         self.lower_to(shared, &mut settlement, 0);
-        if let Some((extra, tab)) = settlement.overdraft.take() {
-            if let Some(op) = tab.correct(Correction::refund(extra)) {
-                shared.engine.tell(Task::Correct(self.check(op)));
-            }
-            shared.budgets.refunded(&self.key, extra);
+        let Some(overdraft) = settlement.overdraft.take() else { return };
+        let refund = |tab: &Tab| tab.correct(Correction::refund(overdraft.extra)).map(|op| self.check(op));
+        if let Some(check) = refund(&overdraft.tab) {
+            shared.engine.tell(Task::Correct(check));
         }
+        let local_refund = overdraft.local_tab.as_deref().and_then(refund);
+        let units = if local_refund.is_some() { 0 } else { overdraft.extra };
+        if let Some(check) = local_refund {
+            shared.engine.tell(Task::CorrectLocally(check));
+        }
+        shared.budgets.refunded(&self.key, units);
     }
 
     /// No more can be refunded, so the charge stands, and may lead to a ban.

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::charge::{Charge, Plan};
 use super::settings::Resolved;
+use crate::caller::key::Key;
 use crate::clock::from_epoch;
 use crate::error::Error;
 use crate::rule::{Algorithm, MAX_AMOUNT, Period};
@@ -135,8 +136,8 @@ pub struct Refusal {
     reason: Reason,
     status: Option<Status>,
     is_guest: bool,
-    /// The request is going to wait and ask again, so no app ever sees this.
-    pub(super) is_for_now: bool,
+    /// The budget that the request is going to wait for before it asks again. No app ever sees such a refusal.
+    pub(super) waits_for: Option<Key>,
 }
 
 impl Refusal {
@@ -153,12 +154,12 @@ impl Refusal {
             reason,
             status: Some(Status::new(charge, outcome, spent)),
             is_guest: charge.is_guest,
-            is_for_now: false,
+            waits_for: None,
         })
     }
 
     pub(crate) fn unavailable(is_guest: bool) -> Self {
-        Self { reason: Reason::Unavailable, status: None, is_guest, is_for_now: false }
+        Self { reason: Reason::Unavailable, status: None, is_guest, waits_for: None }
     }
 
     /// `now` is the time since the epoch.
@@ -181,11 +182,11 @@ impl Refusal {
         let reset = now + wait.min(MAX_AMOUNT);
         let outcome = Outcome { verdict: Verdict::Exceeded, room: 0, reset, more_at: reset, reserved: 0, now };
         let status = Some(Status::new(charge, &outcome, 0));
-        Self { reason: Reason::Exceeded, status, is_guest: charge.is_guest, is_for_now: false }
+        Self { reason: Reason::Exceeded, status, is_guest: charge.is_guest, waits_for: None }
     }
 
-    pub(super) fn for_now(self) -> Self {
-        Self { is_for_now: true, ..self }
+    pub(super) fn for_now(self, charge: &Charge) -> Self {
+        Self { waits_for: Some(charge.key.clone()), ..self }
     }
 
     /// Why the request was refused.

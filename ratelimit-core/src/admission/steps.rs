@@ -26,11 +26,11 @@ impl Deciding {
 
     pub(super) async fn ask_in_steps(&mut self) {
         let (started, timeout) = (Instant::now(), self.decision.shared.settings.load().options.timeout);
-        let (mut asking, mut is_late) = (Asking::ChargeOneStep, false);
+        let mut asking = Asking::ChargeOneStep;
         for step in self.steps() {
-            self.ask(step.iter().copied(), asking, is_late).await;
+            self.ask(step.iter().copied(), asking).await;
             let is_degraded = step.iter().any(|index| self.decision.charges[*index].ruling.is_degraded());
-            is_late |= is_degraded && started.elapsed() >= timeout;
+            self.is_late |= is_degraded && started.elapsed() >= timeout;
             if step.iter().any(|index| self.refuses(*index)) {
                 // The rest are still asked, because one of them may have the longest wait.
                 asking = Asking::Judge;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Shared;
 use super::charge::Charge;
 use super::conclude::report;
-use super::decide::decide_once;
+use super::decide::{decide_once, is_still_refused};
 use super::permit::Decision;
 use super::status::{Refusal, Status};
 use crate::budgets::waiters::{Told, Turn, Waiter};
@@ -18,16 +18,38 @@ use crate::store::check::Terms;
 const PLACES_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Charges all of `charges` as soon as their budgets allow, or none.
+///
+/// The request stands in one line at a time, so that a wait for one budget holds up nobody who needs only another.
 pub(super) async fn decide(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result<Decision, Refusal> {
-    // It stands in one line: its caller's own if it has one, so that it holds up nobody else.
-    let is_global = |charge: &&Charge| charge.rule.info.scope.value == Scope::Global;
-    let Some(lead) = charges.iter().filter(|charge| charge.wait_until.is_some()).min_by_key(is_global) else {
+    // It starts where others wait already, and in its caller's own line before a shared one.
+    let rank = |charge: &&Charge| {
+        (!shared.budgets.lines.has_to_wait(&charge.key), charge.rule.info.scope.value == Scope::Global)
+    };
+    let first = charges.iter().filter(|charge| charge.wait_until.is_some()).min_by_key(rank);
+    let Some(mut lead) = first.filter(|lead| lead.cost <= lead.terms.burst && !lead.is_not_included()) else {
         return decide_once(shared, charges).await;
     };
-    let deadline = charges.iter().filter_map(|charge| charge.wait_until).max().unwrap_or_default();
-    if lead.cost > lead.terms.burst || lead.is_not_included() {
-        return decide_once(shared, charges).await;
+    // One whom another rule refuses anyway takes no place in the line.
+    for other in charges.iter().filter(|charge| charge.key != lead.key) {
+        if shared.budgets.is_refused(other.budget(), other.cost, shared.clock.ticks())
+            && let Some(refusal) = is_still_refused(shared, other.again()).await
+        {
+            return Err(refusal);
+        }
     }
+    loop {
+        let answer = wait_in_line(shared, &charges, lead).await;
+        let waits_for = answer.as_ref().err().and_then(|refusal| refusal.waits_for.as_ref());
+        match charges.iter().find(|charge| Some(&charge.key) == waits_for) {
+            Some(other) => lead = other,
+            None => return answer,
+        }
+    }
+}
+
+/// Waits for `lead`'s budget, until the request is admitted, is refused, or has to wait for another.
+async fn wait_in_line(shared: &Arc<Shared>, charges: &[Charge], lead: &Charge) -> Result<Decision, Refusal> {
+    let deadline = lead.wait_until.unwrap_or_default();
     let Some((waiter, ahead)) = shared.budgets.lines.join(&lead.key, lead.cost) else {
         return Err(turn_away(shared, lead, 0));
     };
@@ -44,7 +66,7 @@ pub(super) async fn decide(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result
             pause(shared, &waiter, turn, deadline, lead.rule.counts_places()).await;
             continue;
         }
-        match attempt(shared, &charges).await {
+        match attempt(shared, charges).await {
             Ok(decision) => {
                 let status = decision.charges.iter().find(|charge| charge.key == lead.key).and_then(Status::after);
                 let (remaining, more_in) =
@@ -52,7 +74,7 @@ pub(super) async fn decide(shared: &Arc<Shared>, charges: Vec<Charge>) -> Result
                 waiter.admitted(remaining, shared.clock.ticks() + more_in);
                 return Ok(decision);
             }
-            Err(refusal) if refusal.is_for_now => {
+            Err(refusal) if refusal.waits_for.as_ref() == Some(&lead.key) => {
                 let now = shared.clock.ticks();
                 let told = Told { ready_at: now + refusal.retry_after().map_or(0, millis), units: lead.cost };
                 ahead = waiter.refused(told, slack(&lead.terms, lead.cost), now);

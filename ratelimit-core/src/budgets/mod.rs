@@ -13,14 +13,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use self::refusals::Refusals;
 pub use self::refusals::RefusedCaller;
 pub(crate) use self::refusals::{Known, Request};
+pub(crate) use self::reservation::Source;
 use self::reservation::{Pace, Reserved};
-pub(crate) use self::reservation::{Source, Wanted};
 use self::share::Note;
 use self::table::{Table, Worth};
 use self::waiters::Lines;
 use crate::caller::key::Key;
 use crate::clock::Clock;
-use crate::engine::holds::Hold;
+use crate::engine::holds::{Hold, Wanted};
 use crate::engine::notes::{Notes, Outage};
 use crate::rule::{Algorithm, Quota, RuleId};
 use crate::store::check::{Check, Op, Outcome, Terms};
@@ -106,6 +106,14 @@ impl Budgets {
         self.table.visit(key, |entry| entry.own_numbers.as_deref().copied())
     }
 
+    /// More is spent than the store has agreed to, so only it can decide the next request.
+    pub(crate) fn overdrawn(&self, key: &Key) {
+        self.table.visit(key, |entry| {
+            entry.reserved.iter_mut().for_each(|reserved| reserved.drop_holds());
+            entry.refusals.as_mut().map(|refusals| refusals.stop_repeating())
+        });
+    }
+
     /// A charge is given back, `units` of it to the store or a hold. That may end a wait, but never a ban.
     pub(crate) fn refunded(&self, key: &Key, units: u64) {
         self.table.visit(key, |entry| {
@@ -139,6 +147,10 @@ impl Notes for Budgets {
 
     fn reserved(&self, key: &Key, hold: Arc<Hold>, outcome: &Outcome, now: u64) {
         self.table.update(key, now, |entry| entry.add_hold(hold, outcome, now));
+    }
+
+    fn next_hold(&self, key: &Key, terms: &Terms, now: u64) -> Option<Wanted> {
+        self.table.visit(key, |entry| self.want(entry, terms, now))
     }
 
     fn share(&self, key: &Key, terms: &Terms, outage: Outage, now: u64) -> Terms {

@@ -107,6 +107,11 @@ impl Refusals {
         self.wait = None;
     }
 
+    /// The wait has grown, so the next request has to ask the store for it.
+    pub(super) fn stop_repeating(&mut self) {
+        self.wait.iter_mut().for_each(|wait| wait.repeat_until = 0);
+    }
+
     pub(super) fn end_wait_unless_banned(&mut self) {
         self.wait.take_if(|wait| wait.outcome.verdict != Verdict::Banned);
     }
@@ -177,11 +182,6 @@ impl Budgets {
     /// The store has admitted the caller, so any wait is over.
     pub(crate) fn admitted(&self, budget: Budget<'_>) {
         self.with_refusals(budget.key, |refusals| refusals.wait.take());
-    }
-
-    /// The wait has grown, so the next request has to ask the store for it.
-    pub(crate) fn forget_wait(&self, key: &Key) {
-        self.with_refusals(key, |refusals| refusals.wait.as_mut().map(|wait| wait.repeat_until = 0));
     }
 
     pub(super) fn list_refused(&self, count: usize, clock: &Clock, name: &dyn Fn(RuleId) -> String) -> Vec<Refused> {

@@ -7,13 +7,13 @@ use smallvec::SmallVec;
 
 use super::{Budget, Budgets, Entry};
 use crate::clock::millis;
-use crate::engine::holds::{Hold, LONGEST_LIFE};
+use crate::engine::holds::{Hold, LONGEST_LIFE, Wanted};
 use crate::engine::tab::Tab;
 use crate::rule::Algorithm;
 use crate::store::check::{HoldId, Outcome, Terms};
 
 /// A caller is busy from this many requests in one life on.
-const BUSY: u32 = 3;
+const BUSY: u32 = 8;
 
 /// How a request is to be charged.
 pub(crate) enum Source {
@@ -22,13 +22,6 @@ pub(crate) enum Source {
     Store,
     /// By the store, which is asked for a hold as well.
     StoreWithHold(Wanted),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Wanted {
-    pub(crate) hold: HoldId,
-    pub(crate) units: u64,
-    pub(crate) life: u64,
 }
 
 /// How fast a budget is being spent through this server, counted in spans of one life. Times are ticks.
@@ -87,7 +80,7 @@ impl Reserved {
         self.holds.retain(|hold| now < hold.ends || hold.tab.units() > 0);
         outcome.room -= self.unreported();
         self.last.room = outcome.room - spent as i64;
-        if spent > 0 {
+        if spent > 0 || outcome.reserved > 0 {
             (self.last, self.heard) = (Outcome { room: self.last.room, ..*outcome }, now);
         }
     }
@@ -100,17 +93,20 @@ impl Reserved {
         self.last.room += units as i64;
     }
 
-    /// Whether the newest hold is nearly over, so that the next should be on its way.
-    fn is_running_out(&self, life: u64, now: u64) -> bool {
-        self.holds.last().is_none_or(|hold| now + life / 4 >= hold.ends || hold.tab.units() > hold.units / 4 * 3)
+    /// Whether the newest hold has ended or is nearly used up. The engine renews one that is merely getting old.
+    fn is_running_out(&self, now: u64) -> bool {
+        self.holds.last().is_none_or(|hold| now >= hold.ends || hold.tab.units() > hold.units / 4 * 3)
     }
 
     fn take(&mut self, terms: &Terms, cost: u64, now: u64) -> Option<(Outcome, Arc<Tab>)> {
         let hold = self.holds.iter().find(|hold| hold.terms == *terms && hold.take(cost, now))?;
         let (last, elapsed) = (self.last, now.saturating_sub(self.heard));
         self.last.room -= cost as i64;
-        let is_aligned = matches!(terms.algorithm, Algorithm::FixedWindow | Algorithm::SlidingWindow);
-        let reset = if is_aligned { last.reset } else { last.reset + elapsed };
+        let reset = match terms.algorithm {
+            Algorithm::FixedWindow | Algorithm::SlidingWindow => last.reset,
+            Algorithm::TokenBucket => last.reset + elapsed,
+            _ => last.reset.max(last.now + terms.period.longest()) + elapsed,
+        };
         Some((Outcome { now: last.now + elapsed, reset, reserved: 0, ..last }, Arc::clone(&hold.tab)))
     }
 }
@@ -132,20 +128,23 @@ impl Entry {
 impl Budgets {
     /// Counts a request towards its caller being busy, and takes its cost from a hold if it can.
     pub(crate) fn source(&self, budget: Budget<'_>, cost: u64, now: u64) -> Source {
-        let life = life(budget.terms);
         self.table.update(budget.key, now, |entry| {
-            entry.pace.count(cost, life, now);
+            entry.pace.count(cost, life(budget.terms), now);
             // One request goes to the store for the next hold, while the others go on with this one.
-            let wanted = entry.pace.wanted_units(now).filter(|units| *units > 0);
-            if let Some(units) =
-                wanted.filter(|_| entry.reserved.as_ref().is_none_or(|held| held.is_running_out(life, now)))
+            if entry.reserved.as_ref().is_none_or(|held| held.is_running_out(now))
+                && let Some(wanted) = self.want(entry, budget.terms, now)
             {
-                entry.pace.quiet_until = now + life / 4;
-                let hold = HoldId(self.next_hold.fetch_add(1, Relaxed));
-                return Source::StoreWithHold(Wanted { hold, units: units.min(budget.terms.burst), life });
+                return Source::StoreWithHold(wanted);
             }
             entry.take(budget.terms, cost, now).map_or(Source::Store, |(outcome, tab)| Source::InHand(outcome, tab))
         })
+    }
+
+    /// The hold to ask for now, if the caller is busy and none is being asked for.
+    pub(super) fn want(&self, entry: &mut Entry, terms: &Terms, now: u64) -> Option<Wanted> {
+        let (units, life) = (entry.pace.wanted_units(now).filter(|units| *units > 0)?, life(terms));
+        entry.pace.quiet_until = now + life / 4;
+        Some(Wanted { hold: HoldId(self.next_hold.fetch_add(1, Relaxed)), units: units.min(terms.burst), life })
     }
 
     /// Takes what `settle` adds to a charge from a hold, if one has that much.

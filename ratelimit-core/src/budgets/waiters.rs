@@ -33,11 +33,15 @@ struct Line {
     /// How much longer than it is told the first waits. It grows when other servers take the units first, so that
     /// each question finds several, and not all servers ask for each one.
     spacing: u64,
+    /// How often units have come back to the budget.
+    refunds: u64,
 }
 
 struct Member {
     cost: u64,
     is_asking: bool,
+    /// The line's `refunds` when it began to ask. Its answer knows nothing of later ones.
+    refunds_known: u64,
     bell: Arc<Notify>,
 }
 
@@ -78,11 +82,16 @@ impl Lines {
         let (ticket, ahead, bell) =
             (self.next_ticket.fetch_add(1, Relaxed), line.waiting_units, Arc::new(Notify::new()));
         line.waiting_units += cost;
-        line.members.insert(ticket, Member { cost, is_asking: false, bell: Arc::clone(&bell) });
+        line.members.insert(ticket, Member { cost, is_asking: false, refunds_known: 0, bell: Arc::clone(&bell) });
         if line.told.is_none() {
             line.set_asking(ticket, true);
         }
         Some((Waiter { lines: self, key: key.clone(), ticket, bell }, ahead))
+    }
+
+    /// Whether the store has told someone in this line to wait.
+    pub(crate) fn has_to_wait(&self, key: &Key) -> bool {
+        self.lines.lock().get(key).is_some_and(|line| line.told.is_some())
     }
 
     /// Units have come back to the budget, so the first in line need not wait for the time that it was told.
@@ -90,6 +99,7 @@ impl Lines {
         if self.waiters.load(Relaxed) > 0
             && let Some(line) = self.lines.lock().get_mut(key)
         {
+            line.refunds += 1;
             line.ask_anew();
         }
     }
@@ -100,6 +110,7 @@ impl Line {
         let Some(member) = self.members.get_mut(&ticket).filter(|member| member.is_asking != is_asking) else { return };
         member.is_asking = is_asking;
         if is_asking {
+            member.refunds_known = self.refunds;
             (self.asking, self.waiting_units) = (self.asking + 1, self.waiting_units - member.cost);
         } else {
             (self.asking, self.waiting_units) = (self.asking - 1, self.waiting_units + member.cost);
@@ -175,6 +186,9 @@ impl Waiter<'_> {
             }
             if is_first || line.told.is_none() {
                 line.told = Some(told);
+            }
+            if line.members.get(&self.ticket).is_some_and(|member| member.refunds_known != line.refunds) {
+                line.ask_anew();
             }
             ahead
         })

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::dispatch::{Dispatcher, Purpose};
+use super::dispatch::{Dispatcher, Purpose, Waiting};
 use super::fallback::{Fate, Tabs, Unanswered};
 use super::tab::Tab;
 use super::task::{Reply, Ruling, is_refused};
-use crate::rule::OnError;
 use crate::store::check::{Check, Outcomes};
 use crate::store::job::{Answer, JobId};
 
@@ -15,7 +14,10 @@ impl Dispatcher {
         let Some((job, purpose)) = self.pending.remove(&id) else { return };
         let (checks, first) = (&job.checks[..], &job.checks[0]);
         if let Answer::Ran(outcomes) = &mut answer {
-            let asked = if let Purpose::Question(waiting) = &purpose { Some(waiting.asked) } else { None };
+            let asked = match purpose {
+                Purpose::Question(Waiting { asked, .. }) | Purpose::NextHold(asked) => Some(asked),
+                _ => None,
+            };
             self.note(checks, outcomes, asked);
         }
         match (purpose, answer) {
@@ -26,7 +28,7 @@ impl Dispatcher {
                 }
             }
             (Purpose::Question(waiting), answer) => {
-                self.forget_places(checks);
+                self.forget_places(checks, &answer);
                 match answer {
                     Answer::Scattered => drop(waiting.reply.send(Reply::Scattered)),
                     Answer::NotRun => self.unanswered.push(Unanswered::of(&job, waiting, Fate::NotRun)),
@@ -34,16 +36,17 @@ impl Dispatcher {
                 }
             }
             (Purpose::Overdue { tabs, spent_at }, answer) => {
-                self.forget_places(checks);
+                self.forget_places(checks, &answer);
                 self.reconcile(checks, tabs, spent_at, &answer);
             }
             (Purpose::Report(debt), answer) => self.reported(first, debt, answer),
-            (Purpose::Overdraft { tab, on_error }, answer) => self.overdrawn(first, tab, on_error, answer),
+            (Purpose::Overdraft { tab, local_tab }, answer) => self.overdrawn(first, tab, local_tab, answer),
+            (Purpose::NextHold(_), _) => {}
             (Purpose::WriteBack(debt), answer) => {
                 self.write_backs -= 1;
                 self.reported(first, debt, answer);
             }
-            (Purpose::PlacesReport, answer) => self.places.reported(first, matches!(answer, Answer::Ran(_)), self.now),
+            (Purpose::PlacesReport, answer) => self.places.reported(first, &answer, self.now),
         }
     }
 
@@ -66,8 +69,10 @@ impl Dispatcher {
     }
 
     /// No request holds what the store may have given, so the next report corrects its count.
-    fn forget_places(&mut self, checks: &[Check]) {
-        checks.iter().filter(|check| check.places() > 0).for_each(|check| self.places.unanswered(check));
+    fn forget_places(&mut self, checks: &[Check], answer: &Answer) {
+        for check in checks.iter().filter(|check| check.places() > 0) {
+            self.places.unanswered(check, answer, self.now);
+        }
     }
 
     /// A question has been answered after `on_error` decided it. A charge that the store made stands, and gets the
@@ -85,13 +90,12 @@ impl Dispatcher {
         }
     }
 
-    fn overdrawn(&mut self, check: &Check, tab: Arc<Tab>, on_error: OnError, answer: Answer) {
+    fn overdrawn(&mut self, check: &Check, tab: Arc<Tab>, local_tab: Option<Arc<Tab>>, answer: Answer) {
         if let Answer::Ran(outcomes) = answer {
             return self.tab_charged(check, &tab, &outcomes[0]);
         }
-        if on_error == OnError::Local {
-            let share = self.share_of(check);
-            self.local.stand_in(&[&[share]]);
+        if let Some(local_tab) = local_tab {
+            self.overdraw_locally(check, &local_tab);
         }
         match answer {
             Answer::NotRun => self.owe(&check.key, check.terms, tab, self.epoch_now()),

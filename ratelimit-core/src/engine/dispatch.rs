@@ -19,7 +19,7 @@ use super::places::Places;
 use super::tab::Tab;
 use super::task::{Question, Reply, Task};
 use crate::rule::{Algorithm, OnError};
-use crate::store::check::{Check, Checks, Op, Receipt};
+use crate::store::check::{Check, Checks, Op};
 use crate::store::job::{Answer, Job, JobId};
 use crate::store::{Context, Memory, Store};
 
@@ -69,8 +69,10 @@ pub(super) enum Purpose {
     Report(Debt),
     Overdraft {
         tab: Arc<Tab>,
-        on_error: OnError,
+        local_tab: Option<Arc<Tab>>,
     },
+    /// The next hold of a busy budget, asked for at this tick.
+    NextHold(u64),
     WriteBack(Debt),
     PlacesReport,
 }
@@ -152,7 +154,7 @@ impl Dispatcher {
         }
 
         // These go ahead of new questions, since a test clock may have jumped past a hold's end or a lease's.
-        self.end_due_holds();
+        self.renew_and_end_holds();
         let renewals = self.places.renewals(self.now);
         self.report_places(renewals);
         self.ask_blocked_again();
@@ -175,7 +177,8 @@ impl Dispatcher {
             self.end_all_holds();
             self.turn(std::iter::empty());
             let next_answer = tokio::time::timeout(self.timeout(), self.context.answers.arrived());
-            if self.pending.is_empty() || next_answer.await.is_err() {
+            let is_done = if self.pending.is_empty() { self.holds.is_empty() } else { next_answer.await.is_err() };
+            if is_done {
                 break;
             }
         }
@@ -196,13 +199,10 @@ impl Dispatcher {
                 self.ask(checks, Waiting { reply, on_error, asked: self.now, blocked_for: Duration::ZERO });
             }
             Task::Correct(check) => self.correct(check),
-            Task::CorrectLocally(check) => {
-                let share = self.share_of(&check);
-                self.local.stand_in(&[&[share]]);
-            }
-            Task::Overdraw { key, terms, tab, on_error } => {
-                let op = Op::Settle { receipt: Receipt::default(), refund: 0, extra: tab.send(), confirmed: 0 };
-                self.send(Check { key, terms, op }, Purpose::Overdraft { tab, on_error });
+            Task::CorrectLocally(check) => drop(self.run_locally(&check)),
+            Task::Overdraw { key, terms, tab, local_tab } => {
+                self.end_holds(&key);
+                self.send(Check { key, terms, op: Op::overdraw(tab.send()) }, Purpose::Overdraft { tab, local_tab });
             }
             Task::Release { key, places } => self.places.release(&key, places),
             Task::WasReset(key) => self.fleet.announce_reset(key),

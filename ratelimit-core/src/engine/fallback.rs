@@ -64,6 +64,21 @@ impl Dispatcher {
         }
     }
 
+    /// Runs a correction on the local store.
+    pub(super) fn run_locally(&mut self, check: &Check) -> Option<Outcome> {
+        let share = self.share_of(check);
+        self.local.stand_in(&[&[share]]).pop()?.outcomes()?.pop()
+    }
+
+    /// Charges the local store an overdraft, less what has been refunded of it.
+    pub(super) fn overdraw_locally(&mut self, check: &Check, tab: &Tab) {
+        let with = |op| Check { op, ..check.clone() };
+        let receipt = self.run_locally(&with(Op::overdraw(tab.send()))).and_then(|outcome| outcome.receipt());
+        if let Some(refund) = receipt.and_then(|receipt| tab.charged(receipt, false)) {
+            self.run_locally(&with(refund));
+        }
+    }
+
     /// The check as this server runs it alone: against its share of the budget.
     pub(super) fn share_of(&mut self, check: &Check) -> Check {
         let outage = Outage { since: *self.away_since.get_or_insert(self.now), servers: self.fleet.servers() };

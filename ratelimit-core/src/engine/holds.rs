@@ -1,4 +1,4 @@
-//! Reservations on the engine's side: it ends each hold, reports its use, and lets requests wait for others' holds.
+//! Reservations on the engine's side: it renews, ends and reports holds, and lets requests wait for others' holds.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -8,6 +8,7 @@ use super::backlog::Debt;
 use super::dispatch::{Dispatcher, Purpose, Waiting};
 use super::tab::Tab;
 use crate::caller::key::Key;
+use crate::clock::millis;
 use crate::rule::Algorithm;
 use crate::store::check::{Check, Checks, HoldId, Op, Outcome, Outcomes, Receipt, Terms, Verdict};
 
@@ -16,6 +17,22 @@ pub(crate) const LONGEST_LIFE: Duration = Duration::from_secs(1);
 /// A question that other servers' holds are in the way of is asked again after this long, and then twice as long.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(80);
+
+/// A hold to ask for.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted {
+    pub(crate) hold: HoldId,
+    pub(crate) units: u64,
+    pub(crate) life: u64,
+}
+
+impl Wanted {
+    /// Asks for it along with a charge of `cost`.
+    pub(crate) fn op(self, cost: u64, timeout: Duration) -> Op {
+        let Self { hold, units, life } = self;
+        Op::Reserve { cost, hold, units, life, patience: millis(timeout) }
+    }
+}
 
 /// Units that the store has set aside for this server. Workers admit requests from it, and the engine reports it.
 #[derive(Debug)]
@@ -35,6 +52,10 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
+    fn life(&self) -> u64 {
+        self.ends - self.asked
+    }
+
     /// Takes `cost`, if the hold is alive and has that much left.
     pub(crate) fn take(&self, cost: u64, now: u64) -> bool {
         if !(self.asked..self.ends).contains(&now) {
@@ -55,33 +76,58 @@ impl Hold {
     }
 }
 
+struct Live {
+    hold: Arc<Hold>,
+    /// Its end in real time, so that a test clock that stands still does not keep others waiting.
+    real_end: Instant,
+    /// Whether the next hold is to be asked for before this one ends.
+    is_to_be_renewed: bool,
+}
+
+impl Live {
+    /// When it next needs a turn, in ticks and in real time.
+    fn due(&self) -> (u64, Instant) {
+        let lead = if self.is_to_be_renewed { self.hold.life() / 8 } else { 0 };
+        (self.hold.ends - lead, self.real_end - Duration::from_millis(lead))
+    }
+
+    /// Those that are nearly due go along, so that they share a trip, and scans are rare however many there are.
+    fn is_due(&self, now: u64, real_now: Instant) -> bool {
+        let (margin, (tick, time)) = (self.hold.life() / if self.is_to_be_renewed { 10 } else { 50 }, self.due());
+        tick <= now + margin || time <= real_now + Duration::from_millis(margin)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Holds {
-    /// Each with its end in real time, so that a test clock that stands still does not keep others waiting.
-    live: hashbrown::HashMap<Key, Vec<(Arc<Hold>, Instant)>>,
-    /// No hold ends before either of these.
-    next_end: Option<(u64, Instant)>,
+    live: hashbrown::HashMap<Key, Vec<Live>>,
+    /// No hold is due before either of these.
+    next_due: Option<(u64, Instant)>,
     /// Questions that wait for other servers' holds, each with the time to ask again.
     blocked: Vec<(Instant, Checks, Waiting)>,
 }
 
 impl Holds {
     pub(super) fn needs_turn_within(&self, length: Duration) -> bool {
-        !self.blocked.is_empty() || self.next_end.is_some_and(|(_, time)| time < Instant::now() + length)
+        !self.blocked.is_empty() || self.next_due.is_some_and(|(_, time)| time < Instant::now() + length)
     }
 
-    fn note_end(&mut self, tick: u64, time: Instant) {
-        self.next_end = Some(self.next_end.map_or((tick, time), |next| (next.0.min(tick), next.1.min(time))));
+    pub(super) fn is_empty(&self) -> bool {
+        self.live.is_empty()
+    }
+
+    fn note_due(&mut self, (tick, time): (u64, Instant)) {
+        self.next_due = Some(self.next_due.map_or((tick, time), |next| (next.0.min(tick), next.1.min(time))));
     }
 }
 
 impl Dispatcher {
     /// Takes in the hold that the store has granted with this check, if any. `asked` is `None` for a late answer.
     pub(super) fn accept_hold(&mut self, check: &Check, outcome: &Outcome, asked: Option<u64>) {
-        let (Op::Reserve { hold: id, mut life, .. }, units @ 1..) = (check.op, outcome.reserved) else { return };
-        if check.terms.algorithm == Algorithm::FixedWindow {
-            life = life.min(outcome.reset.saturating_sub(outcome.now));
-        }
+        let (Op::Reserve { hold: id, life, .. }, units @ 1..) = (check.op, outcome.reserved) else { return };
+        let window_left = outcome.reset.saturating_sub(outcome.now);
+        let ends_with_window = check.terms.algorithm == Algorithm::FixedWindow && window_left <= life;
+        let life = if ends_with_window { window_left } else { life };
         let (asked, life) = asked.map_or((self.now, 0), |asked| (asked, life.saturating_sub(self.rounding())));
         let (key, ends) = (check.key.clone(), asked + life);
         let (tab, last_used) = (Tab::open(0), asked.into());
@@ -90,41 +136,57 @@ impl Dispatcher {
         self.notes.reserved(&check.key, Arc::clone(&hold), outcome, self.now);
 
         let real_end = Instant::now() + Duration::from_millis(ends.saturating_sub(self.now).min(life));
-        self.holds.note_end(ends, real_end);
-        self.holds.live.entry(check.key.clone()).or_default().push((hold, real_end));
+        let newest = Live { hold, real_end, is_to_be_renewed: !ends_with_window };
+        self.holds.note_due(newest.due());
+        let holds = self.holds.live.entry(check.key.clone()).or_default();
+        holds.iter_mut().for_each(|older| older.is_to_be_renewed = false);
+        holds.push(newest);
     }
 
-    pub(super) fn end_due_holds(&mut self) {
-        let Some((next_tick, next_time)) = self.holds.next_end else { return };
+    pub(super) fn renew_and_end_holds(&mut self) {
+        let Some((next_tick, next_time)) = self.holds.next_due else { return };
         let (now, real_now) = (self.now, Instant::now());
         if now < next_tick && real_now < next_time {
             return;
         }
-        // Those that are about to end go along, so that this scan is rare however many there are.
-        let is_due = |(hold, end): &mut (Arc<Hold>, Instant)| {
-            let margin = (hold.ends - hold.asked) / 50;
-            hold.ends <= now + margin || *end <= real_now + Duration::from_millis(margin)
-        };
-        let (mut live, mut due) = (std::mem::take(&mut self.holds.live), Vec::new());
-        self.holds.next_end = None;
-        live.retain(|_, holds| {
-            due.extend(holds.extract_if(.., is_due));
-            holds.iter().for_each(|(hold, end)| self.holds.note_end(hold.ends, *end));
+        let mut all = std::mem::take(&mut self.holds.live);
+        self.holds.next_due = None;
+        all.retain(|_, holds| {
+            holds.retain_mut(|live| {
+                if live.is_due(now, real_now) && std::mem::take(&mut live.is_to_be_renewed) {
+                    self.renew(&live.hold);
+                }
+                let has_ended = live.is_due(now, real_now);
+                if has_ended {
+                    self.report_hold(Arc::clone(&live.hold))
+                } else {
+                    self.holds.note_due(live.due())
+                }
+                !has_ended
+            });
             !holds.is_empty()
         });
-        self.holds.live = live;
-        due.into_iter().for_each(|(hold, _)| self.report_hold(hold));
+        self.holds.live = all;
+    }
+
+    /// Asks for the hold that follows, if this one was still in use in the second half of its life.
+    fn renew(&mut self, hold: &Hold) {
+        let is_in_use = hold.last_used.load(SeqCst) > hold.asked + hold.life() / 2 && self.now < hold.ends;
+        if is_in_use && let Some(wanted) = self.notes.next_hold(&hold.key, &hold.terms, self.now) {
+            let check = Check { key: hold.key.clone(), terms: hold.terms, op: wanted.op(0, self.timeout()) };
+            self.send(check, Purpose::NextHold(self.now));
+        }
     }
 
     /// Ends this server's holds on a budget now.
     pub(super) fn end_holds(&mut self, key: &Key) -> bool {
         let holds = self.holds.live.remove(key);
-        holds.map(|holds| holds.into_iter().for_each(|(hold, _)| self.report_hold(hold))).is_some()
+        holds.map(|holds| holds.into_iter().for_each(|live| self.report_hold(live.hold))).is_some()
     }
 
     pub(super) fn end_all_holds(&mut self) {
         let all = std::mem::take(&mut self.holds.live).into_values().flatten();
-        all.for_each(|(hold, _)| self.report_hold(hold));
+        all.for_each(|live| self.report_hold(live.hold));
     }
 
     fn report_hold(&mut self, hold: Arc<Hold>) {

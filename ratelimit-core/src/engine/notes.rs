@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::holds::Hold;
+use super::holds::{Hold, Wanted};
 use crate::caller::key::Key;
 use crate::clock::Clock;
 use crate::rule::RuleId;
@@ -20,6 +20,9 @@ pub(crate) trait Notes: Send + Sync {
 
     /// The store has granted a hold, with this answer.
     fn reserved(&self, key: &Key, hold: Arc<Hold>, outcome: &Outcome, now: u64);
+
+    /// The hold to follow one that is about to end, if its caller is still busy.
+    fn next_hold(&self, key: &Key, terms: &Terms, now: u64) -> Option<Wanted>;
 
     /// This server's part of a budget, while the store is away.
     fn share(&self, key: &Key, terms: &Terms, outage: Outage, now: u64) -> Terms;

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 
 use crate::caller::key::Key;
 use crate::store::check::{Check, Op, Outcome, Receipt, Terms, Verdict};
+use crate::store::job::Answer;
 
 /// The wait before reports that did not arrive are sent again.
 const RETRY: Duration = Duration::from_millis(200);
@@ -44,13 +45,19 @@ struct Held {
 }
 
 impl Held {
+    /// The store has, or may have, started or renewed the lease.
+    fn note_lease(&mut self, now: u64) {
+        self.lease_end = now + self.terms.period.longest();
+    }
+
+    fn is_idle(&self) -> bool {
+        self.places + self.asked == 0 && self.reports_under_way == 0 && !self.has_changed
+    }
+
     fn report(&mut self, key: &Key, now: u64) -> Check {
         self.has_changed = false;
         self.reports_under_way += 1;
         self.due = now + self.terms.period.longest() / 3;
-        if self.places > 0 {
-            self.lease_end = now + self.terms.period.longest();
-        }
         let op = Op::Places { held: self.places, asked: self.asked, heard: self.heard };
         Check { key: key.clone(), terms: self.terms, op }
     }
@@ -69,7 +76,6 @@ impl Places {
             due: now + check.terms.period.longest() / 3,
             lease_end: 0,
         });
-        held.lease_end = now + check.terms.period.longest();
         self.next_due = self.next_due.min(held.due);
         held
     }
@@ -86,12 +92,21 @@ impl Places {
         held.places += taken;
         held.heard = outcome.receipt().filter(|_| is_taken).unwrap_or(held.heard);
         held.last_word = Some((held.places, outcome.room.max(0).unsigned_abs().saturating_sub(taken)));
+        if is_taken {
+            held.note_lease(now);
+        } else if held.is_idle() && now >= held.lease_end && outcome.verdict != Verdict::Exceeded {
+            // Another rule refused the request. Only a full budget is worth remembering, for its share.
+            self.budgets.remove(&check.key);
+        }
     }
 
     /// No request will hold what the store may have given for this charge.
-    pub(super) fn unanswered(&mut self, check: &Check) {
+    pub(super) fn unanswered(&mut self, check: &Check, answer: &Answer, now: u64) {
         if let Some(held) = self.budgets.get_mut(&check.key) {
             held.asked -= check.places();
+            if !matches!(answer, Answer::NotRun) {
+                held.note_lease(now);
+            }
         }
         self.mark_changed(&check.key);
     }
@@ -168,8 +183,12 @@ impl Places {
         reports
     }
 
-    pub(super) fn reported(&mut self, report: &Check, has_arrived: bool, now: u64) {
+    pub(super) fn reported(&mut self, report: &Check, answer: &Answer, now: u64) {
         let Some(held) = self.budgets.get_mut(&report.key) else { return };
+        let has_arrived = matches!(answer, Answer::Ran(_));
+        if matches!(report.op, Op::Places { held: 1.., .. }) && !matches!(answer, Answer::NotRun) {
+            held.note_lease(now);
+        }
         if let (true, Op::Places { held: reported, .. }, Some((own, free))) =
             (has_arrived, report.op, &mut held.last_word)
         {
@@ -177,8 +196,7 @@ impl Places {
             (*own, *free) = (reported.min(*own), *free + own.saturating_sub(reported));
         }
         held.reports_under_way -= 1;
-        let is_idle = held.places + held.asked == 0 && held.reports_under_way == 0 && !held.has_changed;
-        if is_idle && (has_arrived || now >= held.lease_end) {
+        if held.is_idle() && (has_arrived || now >= held.lease_end) {
             self.budgets.remove(&report.key);
         } else if !has_arrived {
             self.missed.push(report.key.clone());

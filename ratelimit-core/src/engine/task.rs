@@ -17,8 +17,8 @@ pub(crate) enum Task {
     Correct(Check),
     /// A refund or a confirmation, for the local store that stands in for it.
     CorrectLocally(Check),
-    /// Spends what is on the tab, whether it fits or not.
-    Overdraw { key: Key, terms: Terms, tab: Arc<Tab>, on_error: OnError },
+    /// Spends what is on the tab, whether it fits or not. If the store is away, any `local_tab` is spent locally.
+    Overdraw { key: Key, terms: Terms, tab: Arc<Tab>, local_tab: Option<Arc<Tab>> },
     /// Gives back places under `Concurrency`.
     Release { key: Key, places: u64 },
     /// An operator has reset this budget, so every server must forget what it knows of it.

@@ -92,6 +92,11 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// Spends `extra`, whether it fits or not.
+    pub(crate) fn overdraw(extra: u64) -> Self {
+        Self::Settle { receipt: Receipt::default(), refund: 0, extra, confirmed: 0 }
+    }
+
     /// What it spends if it is admitted, if it is a charge.
     pub(crate) fn charge(self) -> Option<u64> {
         matches!(self, Self::Charge { .. } | Self::Reserve { .. }).then(|| self.cost())
