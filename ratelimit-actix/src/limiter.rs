@@ -44,7 +44,6 @@ impl RateLimiter {
     }
 
     /// The app's limiter, or the 500 for an app that has none. `need` says who needs it.
-    #[expect(clippy::result_large_err, reason = "it is actix-web's response")]
     pub(crate) fn of(request: &HttpRequest, need: impl fmt::Display) -> Result<&Self, HttpResponse> {
         Self::in_app(request).ok_or_else(|| {
             let fix = "add `.app_data(limiter.clone())` to the App; in a test, `RateLimiter::disabled()` will do";

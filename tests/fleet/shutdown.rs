@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use ratelimit_core::{Algorithm, Limit, Period, RateLimiter};
 
 use crate::harness::example::{Example, command, send};
+use crate::harness::proxy::Proxy;
 use crate::harness::redis::Redis;
 use crate::harness::{ms, options, secs};
 
@@ -60,4 +61,19 @@ fn a_signal_ends_a_servers_streams_and_frees_their_places() {
     stopping.process.0.wait().unwrap();
     assert!(ask(&other, "usage").json()["used"].as_u64().unwrap() < 100_000_000, "a stream was not settled");
     assert_eq!(ask(&other, "complete?max_tokens=0").header("x-ratelimit-remaining"), Some("299"));
+}
+
+#[tokio::test]
+async fn a_reset_just_before_the_end_is_announced_once() {
+    let redis = Redis::start();
+    let proxy = Proxy::to(redis.port);
+    let options = options(&proxy.url());
+    let announced = format!("LLEN {}:{{meta}}:changes", options.key_prefix);
+    let server = RateLimiter::builder(options).limit(Limit::named("api")).build().await.unwrap();
+    proxy.set_round_trip(ms(40));
+    server.reset("api", "ada").await.unwrap();
+    // The heartbeat that announces it is now under way.
+    tokio::time::sleep(ms(10)).await;
+    tokio::task::spawn_blocking(|| drop(server)).await.unwrap();
+    assert_eq!(redis.get::<u64>(&announced), 1);
 }

@@ -182,7 +182,9 @@ impl Waiter<'_> {
             let (ahead, is_first) = (line.waiting_units, line.members.keys().next() == Some(&self.ticket));
             line.set_asking(self.ticket, false);
             if is_first && line.told.is_some_and(|promised| promised.units >= told.units && promised.ready_at <= now) {
-                line.spacing = (2 * line.spacing).max(told.ready_at.saturating_sub(now)).min(slack);
+                // It starts over at the top, or the server that lost once would be the last to ask for good.
+                let longer = (2 * line.spacing).max(told.ready_at.saturating_sub(now)).min(slack);
+                line.spacing = if line.spacing < slack { longer } else { 0 };
             }
             if is_first || line.told.is_none() {
                 line.told = Some(told);

@@ -142,11 +142,13 @@ impl Fleet {
     }
 
     async fn beat(&self, store: &dyn Store, lease: Duration) -> Result<News, Error> {
-        let changes = self.unannounced.borrow().clone();
+        let changes = self.unannounced.take();
         let heartbeat = Heartbeat { server: self.server, lease, seen: self.seen.get(), changes: &changes };
         let news = store.call_fleet(heartbeat.call(&self.link.meta)).await.and_then(|reply| News::read(&reply));
-        let news = news.inspect_err(|_| self.doubt())?;
-        self.unannounced.borrow_mut().drain(..changes.len());
+        let news = news.inspect_err(|_| {
+            self.doubt();
+            self.unannounced.borrow_mut().extend(changes);
+        })?;
 
         if !news.was_listed && self.seen.get().is_some() {
             self.doubt();
