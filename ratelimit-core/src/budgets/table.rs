@@ -56,10 +56,14 @@ impl<T: Worth> Table<T> {
     pub(super) fn update<R>(&self, key: &Key, now: u64, visit: impl FnOnce(&mut T) -> R) -> R {
         let hash = self.hasher.hash_one(key.as_str());
         let shard = &mut *self.shard(hash).lock();
+        let rehash = |(key, _): &(Key, T)| self.hasher.hash_one(key.as_str());
         if shard.bytes > MAX_BYTES / SHARDS {
             shard.make_room(now);
+            // Removal leaves marks in the table, which would add up until it doubled its size.
+            for kept in Vec::from_iter(shard.entries.drain()) {
+                shard.entries.insert_unique(rehash(&kept), kept, rehash);
+            }
         }
-        let rehash = |(key, _): &(Key, T)| self.hasher.hash_one(key.as_str());
         let entry = shard.entries.entry(hash, |(known, _)| known == key, rehash).or_insert_with(|| {
             shard.bytes += bytes(key, &T::default());
             (key.clone(), T::default())

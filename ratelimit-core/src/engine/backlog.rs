@@ -115,15 +115,23 @@ impl Backlog {
 
     /// Drops the quarter that holds the fewest units. Corrections and reports count as none: losing one only keeps a charge.
     fn make_room(&mut self) {
-        let mut all: Vec<_> = self
-            .budgets
-            .drain()
-            .flat_map(|(key, items)| items.into_iter().map(move |item| (key.clone(), item)))
-            .collect();
-        all.sort_by_cached_key(|(_, item)| item.units());
-        let units: u64 = all.drain(..MAX_ITEMS / 4).map(|(_, item)| item.units()).sum();
+        let mut sizes: Vec<_> = self.budgets.values().flatten().map(Item::units).collect();
+        let (least, &mut cutoff, _) = sizes.select_nth_unstable(MAX_ITEMS / 4);
+        // Many may be of exactly that size, and only as many of those go as are needed.
+        let (mut ties, mut units) = (least.iter().filter(|size| **size == cutoff).count(), 0);
+        self.budgets.retain(|_, items| {
+            items.retain(|item| {
+                let size = item.units();
+                let is_tie = size == cutoff && ties > 0;
+                ties -= usize::from(is_tie);
+                let is_dropped = size < cutoff || is_tie;
+                units += if is_dropped { size } else { 0 };
+                !is_dropped
+            });
+            !items.is_empty()
+        });
         tracing::error!(target: "ratelimit", units, "too much waits for Redis, so the least of it was dropped");
-        (self.items, self.order) = (0, VecDeque::new());
-        all.into_iter().for_each(|(key, item)| self.push(&key, item));
+        self.items = self.budgets.values().map(Vec::len).sum();
+        self.order.retain(|key| self.budgets.contains_key(key));
     }
 }

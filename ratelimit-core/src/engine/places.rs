@@ -211,3 +211,33 @@ impl Places {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rule::{Algorithm, Period};
+
+    #[test]
+    fn a_caller_who_has_left_is_kept_only_while_the_store_may_hold_their_place() {
+        let (algorithm, period) = (Algorithm::Concurrency, Period::Every(Duration::from_secs(60)));
+        let terms = Terms { algorithm, period, calls: 5, burst: 5, ..Terms::NONE };
+        let check = Check { key: Key::own("rl", "ada", "cc"), terms, op: Op::Charge { cost: 1, is_refundable: false } };
+        for (answer, kept) in [(Answer::NotRun, 0), (Answer::MayHaveRun, 1)] {
+            let mut places = Places::default();
+            places.ask(&check, 0);
+            places.unanswered(&check, &answer, 0);
+            places.hold(&check, 0);
+            places.release(&check.key, 1);
+            for report in places.changed_reports(10) {
+                places.reported(&report, &Answer::NotRun, 10);
+            }
+            assert_eq!(places.budgets.len(), kept);
+        }
+
+        // Another rule refuses the request.
+        let mut places = Places::default();
+        places.ask(&check, 0);
+        places.answered(&check, &places.judge_alone(&check, 0), false, 0);
+        assert!(places.budgets.is_empty());
+    }
+}

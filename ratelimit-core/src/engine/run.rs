@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::dispatch::Dispatcher;
 use super::heartbeat::Fleet;
 use super::{Link, warm_up};
-use crate::config::RateLimiterOptions;
+use crate::config::{RateLimiterOptions, Topology};
 use crate::error::Error;
 use crate::store::{self, Context, Memory, Pending, Store};
 
@@ -60,7 +60,9 @@ pub(super) fn run(options: RateLimiterOptions, link: Link, report: oneshot::Send
 impl Thread {
     async fn connect(options: RateLimiterOptions, link: Link) -> Result<Self, Error> {
         let context = Rc::new(Context::new(link.clock.clone(), link.states.clone()));
-        let local = Rc::new(Memory::new(context.clone())?);
+        // Beside Redis, it shares the process's bound on memory with the usage that waits to be written back.
+        let local_mib = if options.store.topology == Topology::Memory { 56 } else { 32 };
+        let local = Rc::new(Memory::new(context.clone(), local_mib << 20)?);
         let fleet = Rc::new(Fleet::new(&options, context.server, link.clone(), local.clone()));
         let dispatcher = Dispatcher::new(options.timeout, link.clone(), context.clone(), local.clone(), fleet.clone());
         let mut thread = Self { options, link, context, local, fleet, dispatcher };

@@ -13,7 +13,7 @@ use crate::error::Error;
 pub(crate) struct Memory(Rc<Context>);
 
 impl Memory {
-    pub(crate) fn new(context: Rc<Context>) -> Result<Self, Error> {
+    pub(crate) fn new(context: Rc<Context>, _max_bytes: usize) -> Result<Self, Error> {
         Ok(Self(context))
     }
 

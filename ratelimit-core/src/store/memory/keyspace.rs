@@ -6,7 +6,6 @@ use hashbrown::HashMap;
 
 use super::worth::Worth;
 
-const MAX_BYTES: usize = 56 << 20;
 /// What a key costs besides its bytes: its entry, its share of the table, and three allocations' headers.
 const OVERHEAD: usize = 192;
 /// Expired keys are dropped this often, in milliseconds, even when there is room.
@@ -26,8 +25,8 @@ pub(super) struct Entry {
     touched: u64,
 }
 
-#[derive(Default)]
 pub(super) struct Keyspace {
+    max_bytes: usize,
     /// Entries are boxed because the table can be two thirds empty.
     entries: HashMap<Box<[u8]>, Box<Entry>>,
     bytes: usize,
@@ -42,6 +41,10 @@ fn size(key: &[u8], entry: &Entry) -> usize {
 }
 
 impl Keyspace {
+    pub(super) fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, entries: HashMap::new(), bytes: 0, now: 0, touches: 0, swept: 0 }
+    }
+
     pub(super) fn begin(&mut self, now: u64) {
         self.now = now;
     }
@@ -119,19 +122,19 @@ impl Keyspace {
 
     /// Once full, frees the tenth that says least, so that the cost of a pass is spread over many writes.
     pub(super) fn make_room(&mut self) {
-        if self.bytes <= MAX_BYTES {
+        if self.bytes <= self.max_bytes {
             return;
         }
         self.sweep(self.now);
         let before = self.entries.len();
-        while self.bytes > MAX_BYTES / 10 * 9 {
+        while self.bytes > self.max_bytes / 10 * 9 {
             let rank = |entry: &Entry| (entry.worth, entry.touched);
             let may_go = self.entries.values().filter(|entry| entry.worth != Worth::Fleet);
             let mut ranks: Vec<_> = may_go.map(|entry| rank(entry)).collect();
             if ranks.is_empty() {
                 break;
             }
-            let share = (self.bytes - MAX_BYTES / 10 * 9) * ranks.len() / self.bytes;
+            let share = (self.bytes - self.max_bytes / 10 * 9) * ranks.len() / self.bytes;
             let (_, &mut cutoff, _) = ranks.select_nth_unstable(share);
             self.retain(|entry| rank(entry) > cutoff);
         }
@@ -145,9 +148,11 @@ impl Keyspace {
 mod tests {
     use super::*;
 
+    const MAX_BYTES: usize = 56 << 20;
+
     #[test]
     fn drops_expired_keys_first_and_then_the_least_recently_touched() {
-        let (mut keyspace, megabyte) = (Keyspace::default(), vec![0; (1 << 20) - OVERHEAD - 1]);
+        let (mut keyspace, megabyte) = (Keyspace::new(MAX_BYTES), vec![0; (1 << 20) - OVERHEAD - 1]);
         let mut add = |keys: std::ops::Range<u8>, expires, now| {
             keyspace.begin(now);
             keyspace.get(&[0]);
@@ -164,7 +169,7 @@ mod tests {
 
     #[test]
     fn drops_what_says_least_first_and_never_the_fleets_keys() {
-        let (mut keyspace, value) = (Keyspace::default(), vec![0; 12 << 20]);
+        let (mut keyspace, value) = (Keyspace::new(MAX_BYTES), vec![0; 12 << 20]);
         let worths = [Worth::Fleet, Worth::Ban, Worth::Spent(9), Worth::Spent(1)].into_iter().chain([Worth::Fleet; 5]);
         let kept = (0..).zip(worths).map(|(key, worth)| {
             keyspace.set(&[key], &value, None);

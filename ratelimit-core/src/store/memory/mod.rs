@@ -32,9 +32,9 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub(crate) fn new(context: Rc<Context>) -> Result<Self, Error> {
-        let memory =
-            Self::load(context).map_err(|error| Error::Store(format!("cannot load the script locally: {error}")))?;
+    pub(crate) fn new(context: Rc<Context>, max_bytes: usize) -> Result<Self, Error> {
+        let memory = Self::load(context, max_bytes)
+            .map_err(|error| Error::Store(format!("cannot load the script locally: {error}")))?;
         let (keyspace, clock) = (Rc::downgrade(&memory.keyspace), memory.context.clock.clone());
         tokio::task::spawn_local(async move {
             while let Some(()) = keyspace.upgrade().map(|keyspace| keyspace.borrow_mut().tidy(clock.now())) {
@@ -44,9 +44,9 @@ impl Memory {
         Ok(memory)
     }
 
-    fn load(context: Rc<Context>) -> mlua::Result<Self> {
+    fn load(context: Rc<Context>, max_bytes: usize) -> mlua::Result<Self> {
         let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH, LuaOptions::new())?;
-        let keyspace = Rc::default();
+        let keyspace = Rc::new(RefCell::new(Keyspace::new(max_bytes)));
         lua.globals().set("redis", commands::library(&lua, Rc::clone(&keyspace))?)?;
         lua.globals().set("struct", packing::library(&lua)?)?;
         let script = lua.load(ratelimit_lua::SCRIPT).set_name("=script").into_function()?;

@@ -42,7 +42,7 @@ impl Budget {
     fn new(terms: Terms) -> Self {
         let clock = TestClock::at(from_epoch(START));
         let context = Rc::new(Context::new(Clock::Test(clock.clone()), Default::default()));
-        Self { store: Memory::load(context).unwrap(), clock, terms }
+        Self { store: Memory::load(context, 56 << 20).unwrap(), clock, terms }
     }
 
     fn at(&self, offset: u64) -> &Self {
