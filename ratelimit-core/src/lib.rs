@@ -23,6 +23,7 @@
 mod admin;
 
 mod limiter;
+mod lowest;
 
 mod admission;
 

@@ -9,6 +9,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use parking_lot::Mutex;
 
 use crate::caller::key::Key;
+use crate::lowest::is_among_lowest;
 
 const SHARDS: usize = 64;
 const MAX_BYTES: usize = 32 << 20;
@@ -85,16 +86,11 @@ impl<T: Worth> Table<T> {
 impl<T: Worth> Shard<T> {
     /// Drops all that is worth nothing, and at least a quarter, so that the cost of a pass is spread over many inserts.
     fn make_room(&mut self, now: u64) {
-        let mut worths: Vec<_> = self.entries.iter().map(|(_, value)| value.worth(now)).collect();
-        let quarter = worths.len() / 4;
-        let (lower, &mut cutoff, _) = worths.select_nth_unstable(quarter);
-        // Many may be worth exactly the cutoff, and only as many of those go as are needed.
-        let mut ties = 1 + lower.iter().filter(|worth| **worth == cutoff).count();
+        let worths = self.entries.iter().map(|(_, value)| value.worth(now)).collect();
+        let mut is_lowest = is_among_lowest(worths, self.entries.len() / 4 + 1);
         self.entries.retain(|(key, value)| {
             let worth = value.worth(now);
-            let is_tie = worth == cutoff && ties > 0;
-            ties -= usize::from(is_tie);
-            let is_dropped = worth == 0 || worth < cutoff || is_tie;
+            let is_dropped = is_lowest(worth) || worth == 0;
             self.bytes -= if is_dropped { bytes(key, value) } else { 0 };
             !is_dropped
         });

@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use super::holds::Hold;
 use super::tab::Tab;
 use crate::caller::key::Key;
+use crate::lowest::is_among_lowest;
 use crate::store::check::{Op, Terms};
 
 /// With their keys, this many take under 32 MiB.
@@ -115,16 +116,12 @@ impl Backlog {
 
     /// Drops the quarter that holds the fewest units. Corrections and reports count as none: losing one only keeps a charge.
     fn make_room(&mut self) {
-        let mut sizes: Vec<_> = self.budgets.values().flatten().map(Item::units).collect();
-        let (least, &mut cutoff, _) = sizes.select_nth_unstable(MAX_ITEMS / 4);
-        // Many may be of exactly that size, and only as many of those go as are needed.
-        let (mut ties, mut units) = (least.iter().filter(|size| **size == cutoff).count(), 0);
+        let sizes = self.budgets.values().flatten().map(Item::units).collect();
+        let (mut is_lowest, mut units) = (is_among_lowest(sizes, MAX_ITEMS / 4), 0);
         self.budgets.retain(|_, items| {
             items.retain(|item| {
                 let size = item.units();
-                let is_tie = size == cutoff && ties > 0;
-                ties -= usize::from(is_tie);
-                let is_dropped = size < cutoff || is_tie;
+                let is_dropped = is_lowest(size);
                 units += if is_dropped { size } else { 0 };
                 !is_dropped
             });

@@ -96,7 +96,7 @@ impl Dispatcher {
         let was_admitted_alone = matches!(check.op, Op::WriteBack { .. }) || check.op.charge().is_some();
         if was_admitted_alone && check.terms.period.is_quota() && !self.backlog.has(&check.key) {
             let terms = Terms { ban: 0, ..check.terms };
-            self.local.stand_in(&[&[Check { key: check.key.clone(), terms, op: Op::Reset }]]);
+            self.local.stand_in(&[&[Check::reset(check.key.clone(), terms)]]);
         }
     }
 
